@@ -1,0 +1,1 @@
+"""k8s-proxy-config: decides how replicas are configured and reached."""

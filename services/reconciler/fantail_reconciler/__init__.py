@@ -1,0 +1,1 @@
+"""The reconciler: observes, plans and applies. Each kind has a folder under `kinds`."""

@@ -1,0 +1,1 @@
+"""The status service: writes every `/status` and every Event."""

@@ -1,0 +1,1 @@
+"""The watcher: holds every watch, answers views and decides which key runs next."""
