@@ -1,0 +1,102 @@
+"""One interface to every control server."""
+
+import time
+from collections.abc import Callable
+from typing import Literal, Protocol
+
+import aiohttp
+
+from fantail.tailnet.budget import Budget
+from fantail.tailnet.credentials import ApiKey, ApiKeyFile, Credentials, Federated
+from fantail.tailnet.gate import Gate
+from fantail.tailnet.headscale import Headscale, HeadscaleV1
+from fantail.tailnet.model import AuthKey, Device, TailscaleService
+from fantail.tailnet.session import Session
+from fantail.tailnet.tailscale import Tailscale
+from fantail.tailnet.tokens import Tokens
+from fantail.tailnet.transport import Transport
+
+Flavour = Literal["tailscale", "headscale", "headscale-v1"]
+
+TAILSCALE_URL = "https://controlplane.tailscale.com"
+
+
+class Tailnet(Protocol):
+    """Methods fail with a `TailnetError`, or with `TimeoutError` when a write would outlive the run's lease."""
+
+    url: str
+
+    async def create_key(self, tags: list[str], *, seconds: int, description: str) -> AuthKey:
+        """Mint a single-use, pre-authorised key."""
+
+    async def revoke_key(self, key: AuthKey) -> None:
+        """A key that is gone or used counts as revoked. Without an ID, its text names it where it can."""
+
+    async def get_device(self, node_id: str, *, endpoints: bool = False) -> Device | None: ...
+
+    async def list_devices(self) -> list[Device]: ...
+
+    async def delete_device(self, node_id: str) -> None:
+        """A missing device counts as deleted."""
+
+    async def set_tags(self, node_id: str, tags: list[str]) -> None:
+        """A missing device counts as tagged."""
+
+    async def get_service(self, name: str) -> TailscaleService | None: ...
+
+    async def list_services(self) -> list[TailscaleService]: ...
+
+    async def put_service(self, service: TailscaleService) -> TailscaleService:
+        """Create or replace, then return what a fresh read shows.
+
+        That holds the assigned addresses. The write has no precondition, so it may also show
+        that another cluster has overwritten ours.
+        """
+
+    async def delete_service(self, name: str) -> None:
+        """A missing Tailscale Service counts as deleted."""
+
+    async def check(self) -> None:
+        """Prove the credentials and their scopes by listing keys, devices and, where they exist, Services."""
+
+
+def connect(
+    http: aiohttp.ClientSession,
+    *,
+    flavour: Flavour,
+    url: str,
+    credentials: Credentials,
+    budget: Budget,
+    headscale_user: str = "",
+    timeout: float = 15.0,
+    clock: Callable[[], float] = time.monotonic,
+) -> Tailnet:
+    """Build a client, without I/O. A wrong URL or kind of credentials fails its calls, not this.
+
+    Keep the client: it holds the token and any pause that the server has asked for.
+    """
+    hosted = flavour == "tailscale"
+    transport = Transport(
+        http=http,
+        server="Tailscale API" if hosted else "Headscale API",
+        url=url.strip().rstrip("/") or (TAILSCALE_URL if hosted else ""),
+        budget=budget,
+        gate=Gate(clock),
+        timeout=timeout,
+    )
+    session = Session(transport, Tokens(transport, credentials, clock, lacking=_lacking(flavour, credentials)))
+    match flavour:
+        case "tailscale":
+            return Tailscale(session)
+        case "headscale":
+            return Headscale(session)
+        case "headscale-v1":
+            return HeadscaleV1(session, headscale_user)
+
+
+def _lacking(flavour: Flavour, credentials: Credentials) -> str:
+    if flavour == "headscale-v1" and not isinstance(credentials, ApiKey | ApiKeyFile):
+        return "Headscale's /api/v1 takes only an API key"
+    if flavour == "headscale" and isinstance(credentials, Federated):
+        return "Headscale has no workload identity federation"
+    return ""

@@ -1,0 +1,35 @@
+"""What a control server holds, in one shape for every flavour."""
+
+from msgspec import Struct, field
+
+
+class AuthKey(Struct, frozen=True, kw_only=True):
+    id: str
+    key: str
+
+    def __repr__(self) -> str:
+        return f"AuthKey(id={self.id!r})"
+
+    def __rich_repr__(self) -> list[tuple[str, str]]:
+        # Rich prefers this to repr(), and msgspec's own lists every field.
+        return [("id", self.id)]
+
+
+class Device(Struct, frozen=True, kw_only=True):
+    node_id: str
+    hostname: str = ""
+    name: str = ""  # An FQDN on Tailscale, a bare label on Headscale.
+    addresses: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    online: bool = False
+    last_seen: str = ""
+    endpoints: list[str] = field(default_factory=list)  # Filled only on request.
+
+
+class TailscaleService(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    addrs: list[str] = field(default_factory=list)  # Assigned by the server; an update must echo them.
+    ports: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    comment: str = ""
+    annotations: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,144 @@
+"""Tailscale's /api/v2."""
+
+import re
+
+import msgspec
+
+from fantail.tailnet.call import Call, Gone, Operation
+from fantail.tailnet.errors import Unavailable
+from fantail.tailnet.model import AuthKey, Device, TailscaleService
+from fantail.tailnet.reply import NewKey
+from fantail.tailnet.session import Session
+
+_KEYS = "/api/v2/tailnet/-/keys"
+_DEVICE = "/api/v2/device/{id}"
+_SERVICES = "/api/v2/tailnet/-/vip-services"
+_SERVICE = _SERVICES + "/{name}"
+_GONE = Gone()
+_KEY_GONE = Gone(saying=r"already (been )?(used|revoked|expired)")
+
+
+class _Connectivity(msgspec.Struct):
+    endpoints: list[str] | None = None
+
+
+class _Device(msgspec.Struct, rename="camel"):
+    node_id: str  # The stable ID that proxies report; `id` is a legacy one.
+    hostname: str = ""
+    name: str = ""
+    addresses: list[str] | None = None
+    tags: list[str] | None = None
+    connected_to_control: bool = False
+    last_seen: str | None = None
+    client_connectivity: _Connectivity | None = None
+
+    def model(self, *, endpoints: bool = False) -> Device:
+        connectivity = self.client_connectivity if endpoints else None
+        return Device(
+            node_id=self.node_id,
+            hostname=self.hostname,
+            name=self.name,
+            addresses=self.addresses or [],
+            tags=self.tags or [],
+            online=self.connected_to_control,
+            last_seen=self.last_seen or "",
+            endpoints=(connectivity.endpoints or []) if connectivity else [],
+        )
+
+
+class _Service(msgspec.Struct):
+    name: str
+    addrs: list[str] | None = None
+    ports: list[str] | None = None
+    tags: list[str] | None = None
+    comment: str | None = None
+    annotations: dict[str, str] | None = None
+
+    def model(self) -> TailscaleService:
+        return TailscaleService(**{name: value for name, value in msgspec.structs.asdict(self).items() if value})
+
+
+# A listing must name its array. Go writes an empty one as null.
+class _Keys(msgspec.Struct):
+    keys: list[object] | None
+
+
+class _Devices(msgspec.Struct):
+    devices: list[_Device] | None
+
+
+class _Services(msgspec.Struct, rename="camel"):
+    vip_services: list[_Service] | None
+
+
+class KeysAndDevices:
+    """The part of the API that Headscale shares."""
+
+    def __init__(self, session: Session) -> None:
+        self.url = session.transport.url
+        self._session = session
+
+    async def create_key(self, tags: list[str], *, seconds: int, description: str) -> AuthKey:
+        create = {"reusable": False, "ephemeral": False, "preauthorized": True, "tags": tags}
+        body = {
+            "capabilities": {"devices": {"create": create}},
+            "expirySeconds": seconds,
+            "description": re.sub(r"[^A-Za-z0-9 -]+", "-", description)[:50].strip(),
+        }
+        reply = await self._session.call(Call(Operation.CREATE_KEY, "POST", _KEYS, json=body))
+        return reply.decode(NewKey).model()
+
+    async def revoke_key(self, key: AuthKey) -> None:
+        if key_id := key.id or _id_within(key.key):
+            call = Call(Operation.REVOKE_KEY, "DELETE", _KEYS + "/{id}", key_id, gone=_KEY_GONE, secrets=(key.key,))
+            await self._session.call(call)
+
+    async def get_device(self, node_id: str, *, endpoints: bool = False) -> Device | None:
+        query = {"fields": "all"} if endpoints else {}
+        reply = await self._session.call(Call(Operation.GET_DEVICE, "GET", _DEVICE, node_id, query=query, gone=_GONE))
+        return None if reply.gone else reply.decode(_Device).model(endpoints=endpoints)
+
+    async def list_devices(self) -> list[Device]:
+        reply = await self._session.call(Call(Operation.LIST_DEVICES, "GET", "/api/v2/tailnet/-/devices"))
+        return [device.model() for device in reply.decode(_Devices).devices or ()]
+
+    async def delete_device(self, node_id: str) -> None:
+        await self._session.call(Call(Operation.DELETE_DEVICE, "DELETE", _DEVICE, node_id, gone=_GONE))
+
+    async def set_tags(self, node_id: str, tags: list[str]) -> None:
+        await self._session.call(
+            Call(Operation.SET_TAGS, "POST", _DEVICE + "/tags", node_id, json={"tags": tags}, gone=_GONE)
+        )
+
+    async def check(self) -> None:
+        (await self._session.call(Call(Operation.LIST_KEYS, "GET", _KEYS))).decode(_Keys)
+        await self.list_devices()
+
+
+class Tailscale(KeysAndDevices):
+    async def get_service(self, name: str) -> TailscaleService | None:
+        reply = await self._session.call(Call(Operation.GET_SERVICE, "GET", _SERVICE, name, gone=_GONE))
+        return None if reply.gone else reply.decode(_Service).model()
+
+    async def list_services(self) -> list[TailscaleService]:
+        reply = await self._session.call(Call(Operation.LIST_SERVICES, "GET", _SERVICES))
+        return [service.model() for service in reply.decode(_Services).vip_services or ()]
+
+    async def put_service(self, service: TailscaleService) -> TailscaleService:
+        call = Call(Operation.PUT_SERVICE, "PUT", _SERVICE, service.name, json=service)
+        await self._session.call(call)
+        if stored := await self.get_service(service.name):
+            return stored
+        raise Unavailable(f"{self._session.subject(call.operation)}: it was gone right after being written")
+
+    async def delete_service(self, name: str) -> None:
+        await self._session.call(Call(Operation.DELETE_SERVICE, "DELETE", _SERVICE, name, gone=_GONE))
+
+    async def check(self) -> None:
+        await super().check()
+        await self.list_services()
+
+
+def _id_within(key: str) -> str:
+    found = re.fullmatch(r"tskey-auth-([A-Za-z0-9]+)-[\w-]+", key.strip())
+    return found[1] if found else ""

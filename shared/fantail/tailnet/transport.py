@@ -1,0 +1,163 @@
+"""One HTTP exchange: paced, bounded in time and size, traced and counted."""
+
+import os
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+import aiohttp
+import anyio
+import msgspec
+from opentelemetry import trace
+from prometheus_client import Counter
+from yarl import URL
+
+from fantail import __version__
+from fantail.deadline import refuse_if_overdue
+from fantail.tailnet.budget import Budget
+from fantail.tailnet.call import Call
+from fantail.tailnet.errors import RateLimited, Refused, TailnetError, Unavailable
+from fantail.tailnet.gate import Gate
+from fantail.tailnet.reply import Reply
+
+MAX_BODY = 32 << 20  # Room for a listing of some 30,000 devices.
+
+CALLS = Counter("fantail_tailscale_calls", "HTTP calls to the control server's API.", ["operation", "code"])
+_tracer = trace.get_tracer("fantail")
+
+
+@dataclass
+class _Outcome:
+    status: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transport:
+    http: aiohttp.ClientSession
+    server: str  # As users read it: "Tailscale API".
+    url: str
+    budget: Budget
+    gate: Gate
+    timeout: float
+
+    def subject(self, action: str) -> str:
+        """How the text of an error starts."""
+        return f"{self.server}: {action}"
+
+    async def send(self, call: Call, bearer: str = "") -> Reply:
+        """Return a reply that is a success or says "gone"; raise for any other."""
+        subject = self.subject(call.operation)
+        url = self._locate(call)
+        await self.budget.take()
+        self.gate.refuse_if_shut(subject)  # It may have shut during that wait.
+        if call.method != "GET":
+            refuse_if_overdue()
+        with _observed(call, url) as outcome:
+            reply = await self._exchange(call, url, bearer, outcome)
+            if error := reply.failure():
+                if isinstance(error, RateLimited):
+                    reason = str(error).removeprefix(f"{subject}: ")
+                    self.gate.shut(seconds=error.retry_after or 0, status=error.status, reason=reason)
+                raise error
+            return reply
+
+    def _locate(self, call: Call) -> URL:
+        subject = self.subject(call.operation)
+        if call.lacks_target:
+            raise Refused(f"{subject}: {call.target!r} is not a valid name")
+        if (base := _plain_url(self.url)) is None:
+            raise Refused(f"{subject}: the control server's URL must look like https://host[:port][/path]")
+        return URL(str(base).rstrip("/") + call.path, encoded=True).with_query(call.query)
+
+    async def _exchange(self, call: Call, url: URL, bearer: str, outcome: _Outcome) -> Reply:
+        subject = self.subject(call.operation)
+        headers, data = _encode(call, bearer)
+        try:
+            with anyio.fail_after(self.timeout):
+                async with self.http.request(
+                    call.method, url, headers=headers, data=data, allow_redirects=False, raise_for_status=False
+                ) as response:
+                    outcome.status = response.status
+                    return Reply(subject, call, response.status, response.headers, await _read(response, subject))
+        except (aiohttp.ClientError, OSError) as error:
+            # aiohttp's exceptions carry the request's headers, so they are described and not chained.
+            raise Unavailable(f"{subject}: {url.host_port_subcomponent}: {_describe(error)}") from None
+
+
+def _plain_url(text: str) -> URL | None:
+    try:
+        url = URL(text)
+        has_extras = url.user or url.password or url.query_string or url.fragment
+        return url if url.scheme in ("http", "https") and url.host and not has_extras else None
+    except ValueError:
+        return None
+
+
+def _encode(call: Call, bearer: str) -> tuple[dict[str, str], bytes | None]:
+    headers = {"Accept": "application/json", "User-Agent": f"fantail/{__version__}"}
+    if bearer:
+        headers["Authorization"] = f"Bearer {bearer}"
+    if call.form is not None:
+        return headers | {"Content-Type": "application/x-www-form-urlencoded"}, urlencode(call.form).encode()
+    if call.json is not None:
+        return headers | {"Content-Type": "application/json"}, msgspec.json.encode(call.json)
+    return headers, None
+
+
+async def _read(response: aiohttp.ClientResponse, subject: str) -> bytes:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > MAX_BODY:
+            raise Unavailable(f"{subject}: {response.status} the answer is too large", status=response.status)
+    return bytes(body)
+
+
+def _describe(error: Exception) -> str:
+    """Fixed words for a network failure, as the exception's own hold ports and addresses that change."""
+    match error:
+        case TimeoutError():
+            return "no answer in time"
+        case aiohttp.ClientConnectorCertificateError(certificate_error=ssl.SSLCertVerificationError() as cause):
+            return f"untrusted TLS certificate: {cause.verify_message}"
+        case aiohttp.ClientSSLError():
+            return "the TLS handshake failed"
+        case aiohttp.ClientConnectorDNSError():
+            return "the name does not resolve"
+        case aiohttp.ClientConnectorError(errno=int(number)):
+            return f"cannot connect: {os.strerror(number)}"
+        case aiohttp.ClientConnectorError():
+            return "cannot connect"
+        case _:
+            return "the connection broke"
+
+
+@contextmanager
+def _observed(call: Call, url: URL) -> Iterator[_Outcome]:
+    outcome = _Outcome()
+    attributes: dict[str, str | int] = {
+        "http.request.method": call.method,
+        "url.full": str(url),
+        "url.template": call.template,
+        "server.address": url.host or "",
+        "server.port": url.port or 0,
+    }
+    with _tracer.start_as_current_span(
+        f"{call.method} {call.template}",
+        kind=trace.SpanKind.CLIENT,
+        attributes=attributes,
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        try:
+            yield outcome
+        except TailnetError as error:
+            span.set_attribute("error.type", str(error.status or type(error).__name__))
+            span.set_status(trace.StatusCode.ERROR, str(error))
+            raise
+        finally:
+            if outcome.status:
+                span.set_attribute("http.response.status_code", outcome.status)
+            CALLS.labels(call.operation.name.lower(), str(outcome.status or "error")).inc()
