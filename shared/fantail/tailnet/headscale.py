@@ -44,6 +44,18 @@ class _NoServices:
 class Headscale(KeysAndDevices, _NoServices):
     """Headscale's /api/v2."""
 
+    async def get_device(self, node_id: str, *, endpoints: bool = False) -> Device | None:
+        device = await super().get_device(node_id, endpoints=endpoints)
+        return _with_presence(device) if device else None
+
+    async def list_devices(self) -> list[Device]:
+        return [_with_presence(device) for device in await super().list_devices()]
+
+
+def _with_presence(device: Device) -> Device:
+    """This API has no field for being online, but gives `lastSeen` only for a device known to be offline."""
+    return msgspec.structs.replace(device, online=device.online or not device.last_seen)
+
 
 class _Node(msgspec.Struct, rename="camel"):
     id: str
