@@ -1,0 +1,60 @@
+"""The k8s-proxy-config service: answers reconcilers and, if asked to, works Konnectivity's lane."""
+
+import time
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import NoReturn
+
+import anyio
+
+from fantail.apply.applier import Applier
+from fantail.apply.run import run
+from fantail.bus import Bus, stay_connected
+from fantail.configure import Configure, Configured
+from fantail.kube import client
+from fantail.messages import CONFIGURE, Done, Work
+from fantail.queue.stream import Timing
+from fantail.queue.views import from_watcher
+from fantail.queue.worker import Worker
+from fantail.service import Health
+from fantail.settings import Settings
+from fantail.view import Kind, View
+from fantail_proxy_config import configs, konnectivity
+
+KONNECTIVITY_SLOTS = 8
+
+
+async def serve(settings: Settings, health: Health) -> None:
+    async with AsyncExitStack() as stack:
+        # Without Konnectivity it needs no access to Kubernetes at all.
+        wanted = settings.proxies.konnectivity
+        kube = await stack.enter_async_context(client.connect(settings.kube_concurrency)) if wanted else None
+
+        async def session(bus: Bus) -> None:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(bus.serve, CONFIGURE, Configure, _answer)
+                if kube:
+                    await _work(bus, kube, settings)
+
+        await stay_connected(settings, "k8s-proxy-config", health, session)
+
+
+async def _answer(request: Configure) -> Configured:
+    return configs.decide(request)
+
+
+async def _work(bus: Bus, kube: client.Kube, settings: Settings) -> None:
+    kind = Kind[View](partial(konnectivity.observe, kube.get), konnectivity.plan)
+
+    async def reconcile(work: Work) -> Done:
+        view = View(from_watcher(bus, work), settings.proxies, time.time())
+        return await run(kind, work, view, Applier(kube, _no_tailnet), bus)
+
+    fingerprint = settings.proxies.fingerprint()
+    await Worker(
+        bus, "konnectivity", reconcile, slots=KONNECTIVITY_SLOTS, fingerprint=fingerprint, timing=Timing()
+    ).work()
+
+
+async def _no_tailnet(_name: str) -> NoReturn:
+    raise RuntimeError("k8s-proxy-config has no credentials for any tailnet")

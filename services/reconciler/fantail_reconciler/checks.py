@@ -1,0 +1,57 @@
+"""Rules for what users write in annotations. Each gives a list of violations."""
+
+import ipaddress
+import re
+
+from fantail import intent, syntax
+from fantail.objects import Object, annotations_of
+from fantail.settings import DEFAULT_LOGIN_SERVER, ProxySettings
+
+_TAILSCALE_NAME = re.compile(r"[a-zA-Z0-9-]+\.[a-zA-Z0-9-]+\.ts\.net\.?")
+
+
+def tags_of(obj: Object, settings: ProxySettings) -> list[str]:
+    text = annotations_of(obj).get(intent.TAGS, "")
+    return list(dict.fromkeys(tag.strip() for tag in text.split(","))) if text.strip() else list(settings.proxy_tags)
+
+
+def tag_problems(obj: Object, settings: ProxySettings) -> list[str]:
+    wrong = [tag for tag in tags_of(obj, settings) if not syntax.is_tag(tag)]
+    return [f"{intent.TAGS} has the invalid tag {syntax.quote(tag)}; tags look like tag:name" for tag in wrong]
+
+
+def hostname_problems(obj: Object) -> list[str]:
+    hostname = intent.hostname_of(obj)
+    if syntax.is_dns_label(hostname):
+        return []
+    where = "spec.tls[0].hosts[0]" if obj["kind"] == "Ingress" else f"the annotation {intent.HOSTNAME}"
+    return [
+        f"the hostname {syntax.quote(hostname)} must be 1 to 63 letters, digits or inner hyphens; set it in {where}"
+    ]
+
+
+def target_problems(service: Object, settings: ProxySettings) -> list[str]:
+    address, name = intent.target_ip(service), annotations_of(service).get(intent.TARGET_NAME, "")
+    problems = []
+    if address and name:
+        problems.append(f"only one of {intent.TARGET_IP} and {intent.TARGET_NAME} can be set")
+    if address and not is_address(address):
+        problems.append(f"{intent.TARGET_IP} must be an IP address, not {syntax.quote(address)}")
+    if name and not _is_tailnet_name(name, settings):
+        problems.append(f"{intent.TARGET_NAME} must be a full name such as db.example.ts.net, not {syntax.quote(name)}")
+    return problems
+
+
+def is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return "%" not in text
+
+
+def _is_tailnet_name(name: str, settings: ProxySettings) -> bool:
+    if settings.login_server == DEFAULT_LOGIN_SERVER:
+        return bool(_TAILSCALE_NAME.fullmatch(name))
+    labels = name.removesuffix(".").split(".")  # Other control servers have domains of their own.
+    return len(labels) > 1 and len(name) <= 254 and all(map(syntax.is_dns_label, labels))

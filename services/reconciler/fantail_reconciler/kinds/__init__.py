@@ -1,0 +1,36 @@
+"""Every kind of key, each in a folder with what it observes and what it plans."""
+
+from fantail.view import Kind
+from fantail_reconciler.kinds import (
+    audit,
+    connector,
+    ingress,
+    installation,
+    peerrelay,
+    policy,
+    proxyclass,
+    proxygroup,
+    recorder,
+    service,
+    tailnet,
+)
+from fantail_reconciler.kinds.dns import nameserver, records
+from fantail_reconciler.scene import Scene
+
+_MODULES = {
+    "Audit": audit,
+    "Connector": connector,
+    "DNSConfig": nameserver,
+    "DNSRecords": records,
+    "Ingress": ingress,
+    "Installation": installation,
+    "PeerRelay": peerrelay,
+    "Policies": policy,
+    "ProxyClass": proxyclass,
+    "ProxyGroup": proxygroup,
+    "Recorder": recorder,
+    "Service": service,
+    "Tailnet": tailnet,
+}
+
+KINDS = {name: Kind[Scene](module.observe, module.plan) for name, module in _MODULES.items()}

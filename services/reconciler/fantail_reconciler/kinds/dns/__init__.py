@@ -1,0 +1,1 @@
+"""DNSConfig: a nameserver, and the records that let Pods reach proxies by their tailnet names."""

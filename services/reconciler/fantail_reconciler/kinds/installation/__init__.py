@@ -1,0 +1,48 @@
+"""What belongs to the installation as a whole: its operator ID, and the API server proxy."""
+
+from typing import NamedTuple
+
+from fantail import marks
+from fantail.conditions import Notice
+from fantail.objects import Key, Object, dig, to_json, uid_of
+from fantail.plan import Ensure, Plan
+from fantail.resources import manifest
+from fantail.settings import ProxySettings
+from fantail_reconciler import family, identity
+from fantail_reconciler.kinds.installation import apiproxy
+from fantail_reconciler.scene import Scene
+
+
+class Snapshot(NamedTuple):
+    record: Object | None
+    device_id: str
+    proxy: apiproxy.ApiProxy
+    settings: ProxySettings
+
+
+async def observe(scene: Scene, key: Key) -> Snapshot:
+    settings, (_, children) = scene.settings, await family.observe(scene, key)
+    state_name = settings.operator_secret or "operator"
+    record = await scene.get(Key("ConfigMap", settings.namespace, identity.CONFIG_MAP))
+    state = await scene.get(Key("Secret", settings.namespace, state_name))
+    proxy = await apiproxy.observe(scene, children, record, state_name, state)
+    return Snapshot(record, dig(state, "facts", "nodeId") or "", proxy, settings)
+
+
+def plan(seen: Snapshot) -> Plan:
+    """The installation is no object, so the ConfigMap with its IDs gets its Events."""
+    plan, namespace = Plan(subject=seen.record), seen.settings.namespace
+    if seen.record is None:
+        plan.steps.append(Ensure(manifest("ConfigMap", namespace, identity.CONFIG_MAP), None))
+        return plan
+    known = [*filter(None, [seen.device_id]), *identity.recorded(seen.record)] or [f"fantail-{uid_of(seen.record)}"]
+    plan.amend({"metadata": {"annotations": {marks.OPERATOR_IDS: to_json(list(dict.fromkeys(known)))}}})
+    if seen.settings.api_server_proxy:
+        plan.waiting, plan.address = apiproxy.build(plan, seen.proxy, seen.settings), seen.proxy.door.fqdn
+    else:
+        plan.waiting = apiproxy.dismantle(plan, seen.proxy)
+    if plan.waiting:
+        plan.notices.append(
+            Notice("APIServerProxyPending", plan.waiting, warning=not plan.waiting.startswith("waiting"))
+        )
+    return plan

@@ -1,0 +1,168 @@
+"""PeerRelay: relays for tailnet peers that cannot reach each other, each behind a load balancer of its own."""
+
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+
+from fantail import marks
+from fantail.api.peerrelay import PeerRelaySpec
+from fantail.conditions import fails, holds
+from fantail.objects import Key, Object, dig, generation_of, host_port, is_deleting, present
+from fantail.plan import Plan
+from fantail.proxy_secrets import tailscaled_config
+from fantail.settings import ProxySettings
+from fantail_reconciler import access, family
+from fantail_reconciler.proxies import classes, fleet, keys, template
+from fantail_reconciler.proxies.fleet import Fleet
+from fantail_reconciler.proxies.replica import Replica
+from fantail_reconciler.scene import Scene
+
+READY = "PeerRelayReady"
+PORT = 41641
+RESOLVE_SECONDS = 30  # A load balancer's name can get other addresses at any time.
+
+_CLOUD = "service.beta.kubernetes.io/"
+_FIXED = {
+    "aws-load-balancer-type": "external",
+    "aws-load-balancer-nlb-target-type": "ip",
+    "aws-load-balancer-scheme": "internet-facing",
+    "aws-load-balancer-ip-address-type": "ipv4",
+    "aws-load-balancer-healthcheck-protocol": "http",
+    "aws-load-balancer-healthcheck-port": str(template.LOCAL_PORT),
+    "aws-load-balancer-healthcheck-path": "/healthz",
+    "azure-load-balancer-internal": "false",
+}
+
+
+class Snapshot(NamedTuple):
+    relay: Object | None
+    spec: PeerRelaySpec
+    fleet: Fleet
+    tailnet: access.Access
+    proxy_class: classes.Chosen
+    settings: ProxySettings
+    addresses: dict[int, list[str]]
+
+
+async def observe(scene: Scene, key: Key) -> Snapshot:
+    relay, children = await family.observe(scene, key)
+    spec = msgspec.convert(dig(relay, "spec") or {}, PeerRelaySpec)
+    ours = Fleet(children, f"peerrelay-{key.name}", spec.tailnet, scene.now, "{name}-{ordinal}-config", keeper=relay)
+    replicas = ours.replicas(spec.replicas) if relay and not is_deleting(relay) else []
+    await ours.look(scene, len(replicas), *(("Service", replica.name) for replica in replicas))
+    chosen = await classes.choose(scene, spec.proxy_class or scene.settings.default_class)
+    addresses = {replica.ordinal: await _addresses(scene, ours, replica) for replica in replicas}
+    return Snapshot(relay, spec, ours, await access.observe(scene, spec.tailnet), chosen, scene.settings, addresses)
+
+
+async def _addresses(scene: Scene, ours: Fleet, replica: Replica) -> list[str]:
+    entries = _load_balancer(ours, replica)
+    if found := [entry["ip"] for entry in entries if entry.get("ip")]:
+        return sorted(set(found))
+    for entry in entries:
+        if found := await scene.outside.resolve(entry.get("hostname", "")):
+            return found
+    previous = replica.setting("RelayServerStaticEndpoints") if entries else None  # A failed lookup changes nothing.
+    return [str(endpoint).rpartition(":")[0].strip("[]") for endpoint in previous or []]
+
+
+def _load_balancer(ours: Fleet, replica: Replica) -> list[Object]:
+    return dig(ours.family.get("Service", replica.name), "status", "loadBalancer", "ingress") or []
+
+
+def plan(seen: Snapshot) -> Plan:
+    relay, spec, plan = seen.relay, seen.spec, Plan(subject=seen.relay)
+    not_ready = partial(fails, READY, generation=generation_of(relay))
+    plan.if_failed = not_ready("CreationFailed", "")
+    if relay is None or is_deleting(relay):
+        if waiting := fleet.dismantle(plan, seen.fleet):
+            return plan.wait(not_ready("PodsPending", waiting))
+        plan.let_go(marks.FINALIZER)
+        return plan
+    if problem := seen.tailnet.problem(relay):
+        return plan.wait(not_ready("TailnetUnavailable", problem), event="TailnetUnavailable")
+    plan.hold(marks.FINALIZER)
+    if spec.aws and len(spec.aws.elastic_ips) < spec.replicas:
+        message = f"spec.aws.elasticIPs has {len(spec.aws.elastic_ips)} entries for {spec.replicas} replicas"
+        return plan.wait(not_ready("AWSConfigInvalid", message), event="AWSConfigInvalid")
+    if problem := seen.proxy_class.problem or seen.fleet.obstacle(spec.replicas):
+        return plan.wait(not_ready("CreationFailed", problem), event="CreationFailed")
+    replicas = seen.fleet.replicas(spec.replicas)
+    _build(plan, seen, replicas)
+    endpoints = [{"replica": i, "address": one, "port": PORT} for i, found in seen.addresses.items() for one in found]
+    plan.report(endpoints=endpoints or None)
+    plan.address = ",".join(host_port(one, PORT) for found in seen.addresses.values() for one in found)
+    if any("ip" not in entry for replica in replicas for entry in _load_balancer(seen.fleet, replica)):
+        plan.look_again(RESOLVE_SECONDS)
+    wait = seen.fleet.wait([replica for replica in replicas if not replica.logged_in])
+    if bare := [replica.name for replica in replicas if not seen.addresses[replica.ordinal]]:
+        message = f"waiting for an address from the load balancer of Service {seen.settings.namespace}/{bare[0]}"
+        return plan.wait(
+            not_ready("EndpointsPending", f"{message}; {wait.message}" if wait and wait.trouble else message)
+        )
+    if wait:
+        return plan.wait(not_ready("PodsPending", wait.message))
+    plan.report(holds(READY, READY, generation=generation_of(relay)))
+    return plan
+
+
+def _build(plan: Plan, seen: Snapshot, replicas: list[Replica]) -> None:
+    ours, children = seen.fleet, seen.fleet.family
+    fleet.keep_ledger(plan, ours)
+    for replica in replicas:
+        label = {"tailscale.com/peer-relay-replica": str(replica.ordinal)}
+        plan.steps.append(children.ensure(_service(seen, replica, label)))
+        plan.steps.append(
+            children.ensure(children.new("Secret", replica.state_name, label | {marks.SECRET_TYPE: "state"}))
+        )
+        data = {"cap-142.hujson": _config(seen, replica)}
+        secret = children.new("Secret", replica.config_name, label | {marks.SECRET_TYPE: "config"}, data=data)
+        keys.write_config(plan, ours, replica, secret, seen.spec.tags or list(seen.settings.proxy_tags))
+    plan.steps.append(children.ensure(_stateful_set(seen, replicas)))
+    fleet.shrink(plan, ours, len(replicas))
+    fleet.unstick(plan, ours)
+
+
+def _service(seen: Snapshot, replica: Replica, label: dict[str, str]) -> Object:
+    fixed = dict(_FIXED)
+    if seen.spec.aws:
+        address = seen.spec.aws.elastic_ips[replica.ordinal]
+        fixed |= {
+            "aws-load-balancer-eip-allocations": address.allocation_id,
+            "aws-load-balancer-subnets": address.subnet_id,
+        }
+    port = {"name": "peerrelay", "protocol": "UDP", "port": PORT, "targetPort": PORT}
+    spec = {"type": "LoadBalancer", "selector": {template.POD_NAME_LABEL: replica.name}, "ports": [port]}
+    service = seen.fleet.family.new("Service", replica.name, label, spec=spec)
+    service["metadata"]["annotations"] |= (
+        {f"{_CLOUD}aws-load-balancer-attributes": "load_balancing.cross_zone.enabled=true"}
+        | seen.spec.service.annotations
+        | {_CLOUD + name: value for name, value in fixed.items()}
+    )
+    return service
+
+
+def _config(seen: Snapshot, replica: Replica) -> Object:
+    hostname = f"{seen.spec.hostname_prefix or seen.fleet.family.parent.name}-{replica.ordinal}"
+    endpoints = [host_port(address, PORT) for address in seen.addresses[replica.ordinal]]
+    config = tailscaled_config(seen.tailnet.login_url, hostname, accept_routes=False)
+    return config | present(RelayServerPort=PORT, RelayServerStaticEndpoints=endpoints)
+
+
+def _stateful_set(seen: Snapshot, replicas: list[Replica]) -> Object:
+    variables = template.pod_fields("POD_NAME") + template.env(
+        TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR=template.CONFIG_DIRECTORY,
+        TS_KUBE_SECRET="$(POD_NAME)",
+        TS_ENABLE_HEALTH_CHECK="true",
+    )
+    main = {"name": "tailscaled", "image": seen.settings.proxy_image, "env": variables}
+    pod = {
+        "serviceAccountName": "proxies",
+        "containers": [main | {"ports": [template.tcp_port("healthz", template.LOCAL_PORT)]}],
+    }
+    template.mount_configs(pod, {replica.name: replica.config_name for replica in replicas})
+    labels = marks.child_labels(seen.fleet.family.parent)
+    spec = {"serviceName": seen.fleet.name, "replicas": len(replicas), "selector": {"matchLabels": labels}}
+    spec["template"] = {"metadata": {"labels": labels}, "spec": pod}
+    return template.merge_class(seen.fleet.family.new("StatefulSet", seen.fleet.name, spec=spec), seen.proxy_class.spec)

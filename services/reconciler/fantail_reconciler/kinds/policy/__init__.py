@@ -1,0 +1,97 @@
+"""ProxyGroupPolicy: which groups a namespace may use. All its policies merge into two admission policies."""
+
+import json
+from typing import NamedTuple
+
+from fantail import intent, marks, queries
+from fantail.conditions import Notice
+from fantail.objects import Key, Object, age_order, dig, is_deleting, key_of, to_json
+from fantail.plan import Delete, Ensure, Plan
+from fantail.redaction import presentable
+from fantail.resources import manifest
+from fantail_reconciler.scene import Scene
+
+POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
+DIRECTIONS = ("ingress", "egress")
+GUARDS = "fantail/guards"  # Keeps a policy recognisable when its rules have been tampered with.
+_WRITES = {"operations": ["CREATE", "UPDATE"]}
+_SERVICES = _WRITES | {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["services"]}
+_INGRESSES = _WRITES | {"apiGroups": ["networking.k8s.io"], "apiVersions": ["*"], "resources": ["ingresses"]}
+
+
+class Snapshot(NamedTuple):
+    namespace: str
+    policies: list[Object]
+    generated: dict[Key, Object]
+    default_load_balancer: bool
+
+
+async def observe(scene: Scene, key: Key) -> Snapshot:
+    names = [queries.named(kind, f"ts-{way}-{key.name}") for way in DIRECTIONS for kind in (POLICY, BINDING)]
+    policies = [
+        found for found in await scene.find(queries.every("ProxyGroupPolicy", key.name)) if not is_deleting(found)
+    ]
+    generated = {key_of(found): found for found in await scene.find(*names)}
+    return Snapshot(key.name, sorted(policies, key=age_order), generated, scene.settings.default_load_balancer)
+
+
+def plan(seen: Snapshot) -> Plan:
+    plan = Plan(subject=next(iter(seen.policies), None))
+    for direction in DIRECTIONS:
+        name = f"ts-{direction}-{seen.namespace}"
+        policy, binding = (seen.generated.get(Key(kind, "", name)) for kind in (POLICY, BINDING))
+        if not _is_ours(name, policy, binding):
+            plan.waiting = f"a {POLICY} or binding named {name} exists and belongs to something else"
+            plan.notices.append(Notice("NameTaken", plan.waiting))
+        elif seen.policies:
+            plan.steps += [Ensure(_policy(seen, name, direction), policy), Ensure(_binding(seen, name), binding)]
+        else:
+            plan.steps += [Delete(found) for found in (binding, policy) if found]
+    return plan
+
+
+def _is_ours(name: str, policy: Object | None, binding: Object | None) -> bool:
+    """The official operator leaves no label on them, so they are known by what they say."""
+    about_groups = policy is None or marks.PROXY_GROUP in to_json(policy)
+    return about_groups and dig(binding, "spec", "policyName") in (None, name)
+
+
+def _policy(seen: Snapshot, name: str, direction: str) -> Object:
+    groups = sorted({group for policy in seen.policies for group in dig(policy, "spec", direction) or []})
+    new, old = (f"{obj}.metadata.annotations[{_literal(marks.PROXY_GROUP)}]" for obj in ("object", "oldObject"))
+    # An object that keeps its group passes, or a tighter list would block the removal of its finalizers.
+    unchanged = f"oldObject != null && {_asks('oldObject', direction, seen)} && {old} == {new}"
+    expression = f"!({_asks('object', direction, seen)}) || {new} in {_literal(groups)} || ({unchanged})"
+    message = f'Annotation "{marks.PROXY_GROUP}" cannot be used on this resource in this namespace'
+    if groups:
+        message = presentable(f'If set, annotation "{marks.PROXY_GROUP}" must be one of [{", ".join(groups)}]', 4000)
+    spec = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {"resourceRules": [_INGRESSES, _SERVICES] if direction == "ingress" else [_SERVICES]},
+        "matchConditions": None,
+        "validations": [{"expression": expression, "message": message}],
+    }
+    return manifest(POLICY, "", name, {"annotations": {GUARDS: marks.PROXY_GROUP}}, spec=spec)
+
+
+def _asks(obj: str, direction: str, seen: Snapshot) -> str:
+    """CEL for "names a group, in this direction"."""
+    annotations, expose = f"{obj}.metadata.annotations", _literal(intent.EXPOSE)
+    classless = f"{obj}.spec.type == 'LoadBalancer'" if seen.default_load_balancer else "false"
+    inward = (
+        f"request.kind.kind == 'Ingress' || ({expose} in {annotations} && {annotations}[{expose}] == 'true') || "
+        f"(has({obj}.spec.loadBalancerClass) ? {obj}.spec.loadBalancerClass == 'tailscale' : {classless})"
+    )
+    names_group = f"has({annotations}) && {_literal(marks.PROXY_GROUP)} in {annotations}"
+    return f"{names_group} && {'' if direction == 'ingress' else '!'}({inward})"
+
+
+def _literal(value: str | list[str]) -> str:
+    """JSON's escapes are also CEL's, so a group's name stays text."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _binding(seen: Snapshot, name: str) -> Object:
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": seen.namespace}}
+    spec = {"policyName": name, "validationActions": ["Deny"], "matchResources": {"namespaceSelector": selector}}
+    return manifest(BINDING, "", name, spec=spec)

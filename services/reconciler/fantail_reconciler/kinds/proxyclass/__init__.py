@@ -1,0 +1,53 @@
+"""ProxyClass: says whether it is valid. Its users judge that for themselves, with the same rules."""
+
+from typing import NamedTuple
+
+from fantail import marks, syntax
+from fantail.conditions import Notice, fails, holds
+from fantail.objects import Key, Object, generation_of, is_deleting
+from fantail.plan import Plan
+from fantail_reconciler.proxies import classes
+from fantail_reconciler.scene import Scene
+
+READY = "ProxyClassReady"
+
+# containerboot exits if it has one of these beside its config files.
+_FATAL = {"TS_HOSTNAME", "TS_EXTRA_ARGS", "TS_AUTHKEY", "TS_AUTH_KEY", "TS_ROUTES", "TS_ACCEPT_DNS"}
+_FATAL |= {"TS_CLIENT_ID", "TS_CLIENT_SECRET", "TS_ID_TOKEN", "TS_AUDIENCE"}
+_OURS = {"EXPERIMENTAL_TS_CONFIGFILE_PATH", "EXPERIMENTAL_ALLOW_PROXYING_CLUSTER_TRAFFIC_VIA_INGRESS"}
+
+
+class Snapshot(NamedTuple):
+    proxy_class: Object | None
+    around: classes.Surroundings
+
+
+async def observe(scene: Scene, key: Key) -> Snapshot:
+    found = await scene.get(key)
+    wanted = found and not is_deleting(found)
+    return Snapshot(found, await classes.surroundings(scene, found) if found and wanted else classes.Surroundings())
+
+
+def plan(seen: Snapshot) -> Plan:
+    proxy_class, plan = seen.proxy_class, Plan(subject=seen.proxy_class)
+    if proxy_class is None or is_deleting(proxy_class):
+        plan.let_go(marks.FINALIZER)
+        return plan
+    plan.hold(marks.FINALIZER)
+    variables = classes.spec_of(proxy_class).stateful_set.pod.tailscale_container.env
+    plan.notices += filter(None, (_warning(variable.name) for variable in variables))
+    if problems := classes.problems(proxy_class, seen.around):
+        message = f"ProxyClass is not valid: {syntax.aggregate(problems)}"
+        return plan.wait(
+            fails(READY, "ProxyClassInvalid", message, generation_of(proxy_class)), event="ProxyClassInvalid"
+        )
+    plan.report(holds(READY, "ProxyClassValid", generation=generation_of(proxy_class)))
+    return plan
+
+
+def _warning(variable: str) -> Notice | None:
+    if variable in _FATAL:
+        return Notice("CustomTSEnvVar", f"{variable} makes the proxy exit at start, since it has a config file")
+    if variable.startswith("TS_") or variable.upper() in _OURS:
+        return Notice("CustomTSEnvVar", f"{variable} overrides how the operator sets up the proxy, and may break it")
+    return None

@@ -1,0 +1,66 @@
+"""A group's StatefulSet."""
+
+from fantail import marks
+from fantail.api.proxyclass import ProxyClassSpec
+from fantail.objects import Object
+from fantail.settings import ProxySettings
+from fantail_reconciler.proxies import template
+from fantail_reconciler.proxies.fleet import Fleet
+from fantail_reconciler.proxies.replica import Replica
+
+_DRAIN = {"path": "/internal-egress-services-preshutdown", "port": template.LOCAL_PORT, "scheme": "HTTP"}
+DRAIN_SECONDS = 360
+
+
+def config_map_name(group: str, kind: str) -> str:
+    return f"{group}-{kind}-config"
+
+
+def stateful_set(fleet: Fleet, kind: str, count: int, pod: Object, proxy_class: ProxyClassSpec) -> Object:
+    template.add_listeners(pod, proxy_class, ipv6=fleet.uses_ipv6())
+    if kind != "egress":
+        template.add_staging(pod, proxy_class)
+    # The drain hook has a fixed port, so a class that moves the listener goes without it.
+    moved = any(
+        variable.name == "TS_LOCAL_ADDR_PORT" for variable in proxy_class.stateful_set.pod.tailscale_container.env
+    )
+    drains = kind == "egress" and not moved
+    if drains:
+        pod["containers"][0]["lifecycle"] = {"preStop": {"httpGet": _DRAIN}}
+    labels = marks.child_labels(fleet.family.parent)
+    meta: Object = {"name": fleet.name, "namespace": fleet.family.namespace, "labels": labels}
+    meta |= {"deletionGracePeriodSeconds": DRAIN_SECONDS if drains else 10}
+    spec = {"replicas": count, "selector": {"matchLabels": labels}, "template": {"metadata": meta, "spec": pod}}
+    return template.merge_class(fleet.family.new("StatefulSet", fleet.name, spec=spec), proxy_class)
+
+
+def tailscaled_pod(group: str, kind: str, replicas: list[Replica], port: int, settings: ProxySettings) -> Object:
+    variables = template.env(TS_USERSPACE="false") + template.pod_fields("POD_IP", "POD_NAME", "POD_UID", "POD_IPS")
+    variables += template.env(
+        TS_KUBE_SECRET="$(POD_NAME)",
+        TS_EXPERIMENTAL_SERVICE_AUTO_ADVERTISEMENT="false",
+        TS_STATE="kube:$(POD_NAME)",
+        TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR=template.CONFIG_DIRECTORY,
+        TS_DEBUG_ACME_FORCE_RENEWAL="true",
+        PORT=port,
+        TS_DEBUG_FIREWALL_MODE=settings.firewall_mode,
+    )
+    if kind == "egress":
+        variables += template.env(
+            TS_EGRESS_SERVICES_CONFIG_PATH="/etc/proxies/egress-services",
+            TS_EGRESS_PROXIES_CONFIG_PATH="/etc/proxies",
+            TS_INTERNAL_APP="k8s-operator-proxygroup-egress",
+            TS_ENABLE_HEALTH_CHECK="true",
+        )
+    else:
+        variables += template.env(
+            TS_INTERNAL_APP="k8s-operator-proxygroup-ingress",
+            TS_INGRESS_PROXIES_CONFIG_PATH="/etc/proxies/ingress-config.json",
+            TS_SERVE_CONFIG="/etc/proxies/serve-config.json",
+            TS_EXPERIMENTAL_CERT_SHARE="true",
+        )
+    pod = template.tailscale_pod(settings.proxy_image, group, variables, kernel=True)
+    template.mount_configs(pod, {replica.name: replica.config_name for replica in replicas})
+    shared = config_map_name(group, kind)
+    template.mount(pod, shared, "/etc/proxies", configMap={"name": shared})
+    return pod

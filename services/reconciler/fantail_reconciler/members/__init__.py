@@ -1,0 +1,1 @@
+"""What the members of a ProxyGroup and the group itself both need to know."""

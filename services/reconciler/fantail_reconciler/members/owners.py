@@ -1,0 +1,72 @@
+"""Tailscale Services, which several clusters can own together."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from fantail.objects import Object, dig, json_object, present, to_json
+from fantail.plan import DeleteService, PutService, Step
+from fantail.tailnet.model import TailscaleService
+
+OWNERS = "tailscale.com/owner-references"
+COMMENT = "This Tailscale Service is managed by the Tailscale Kubernetes Operator, do not modify"
+
+
+class Owner(NamedTuple):
+    """This cluster, or a kube-apiserver group of it. Such a group shares its name with nobody."""
+
+    ids: list[str]
+    group: Object | None = None  # Its kind, name and UID.
+
+    def reference(self) -> Object:
+        return present(operatorID=self.ids[0], resource=self.group)
+
+    def made(self, reference: Object) -> bool:
+        same_holder = dig(reference, "resource", "name") == dig(self.group, "name")
+        return same_holder and reference.get("operatorID") in self.ids
+
+    def owns(self, service: TailscaleService | None) -> bool:
+        return service is not None and any(map(self.made, references(service)))
+
+
+def references(service: TailscaleService) -> list[Object]:
+    found = json_object(service.annotations.get(OWNERS)).get("ownerRefs")
+    return found if isinstance(found, list) and all(isinstance(entry, dict) for entry in found) else []
+
+
+def refusal(service: TailscaleService | None, owner: Owner) -> str:
+    if service is None:
+        return ""
+    if not references(service):
+        return f"the Tailscale Service {service.name} exists with no valid owner reference, so it is not ours to change"
+    others = [reference for reference in references(service) if not owner.made(reference)]
+    if holder := next((dig(other, "resource", "name") for other in others if other.get("resource")), None):
+        return f"the Tailscale Service {service.name} has another owner: the kube-apiserver ProxyGroup {holder}"
+    if others and owner.group:
+        return f"the Tailscale Service {service.name} has another owner, and an API server proxy cannot share it"
+    return ""
+
+
+def claim(
+    tailnet: str, name: str, found: TailscaleService | None, owner: Owner, ports: list[str], tags: list[str]
+) -> list[Step]:
+    """The write that makes a Tailscale Service ours and as wanted, if it is not yet."""
+    old = found or TailscaleService(name=name)
+    theirs = [reference for reference in references(old) if not owner.made(reference)]
+    ours = [reference for reference in references(old) if owner.made(reference)]
+    if ours == [owner.reference()] and (sorted(old.ports), sorted(old.tags)) == (sorted(ports), sorted(tags)):
+        return []
+    new = msgspec.structs.replace(old, ports=ports, tags=tags, comment=COMMENT)
+    return [PutService(tailnet, _with_owners(new, [*theirs, owner.reference()]))]
+
+
+def release(tailnet: str, found: TailscaleService | None, owner: Owner) -> list[Step]:
+    """The last owner deletes it."""
+    if found is None or not owner.owns(found):
+        return []
+    theirs = [reference for reference in references(found) if not owner.made(reference)]
+    return [PutService(tailnet, _with_owners(found, theirs)) if theirs else DeleteService(tailnet, found.name)]
+
+
+def _with_owners(service: TailscaleService, owners: list[Object]) -> TailscaleService:
+    return msgspec.structs.replace(service, annotations=service.annotations | {OWNERS: to_json({"ownerRefs": owners})})

@@ -1,0 +1,72 @@
+"""A replica's config Secret, and when it gets, keeps or loses an auth key."""
+
+from typing import NamedTuple
+
+from fantail import marks
+from fantail.objects import Object, annotations_of, dig, to_json
+from fantail.plan import KEY_LIFETIME, Ensure, KeyOrder, KeyRecord, Plan, Retag
+from fantail.proxy_secrets import BARE_KEY_FILE, KEY_PLACEHOLDER, capability_of, is_config_file
+from fantail_reconciler.proxies.fleet import Fleet
+from fantail_reconciler.proxies.replica import Replica
+
+RENEW_AFTER = KEY_LIFETIME - 3600
+FIRST_REISSUE_PAUSE = 5
+LONGEST_REISSUE_PAUSE = 900
+
+
+class _Decision(NamedTuple):
+    has_key: bool
+    order: KeyOrder | None = None
+    again: float | None = None
+
+
+def write_config(plan: Plan, fleet: Fleet, replica: Replica, secret: Object, tags: list[str]) -> None:
+    """`secret` is a manifest whose data holds JSON values. The key goes into those that are config files."""
+    decision = _decide(fleet, replica, tags)
+    plan.look_again(decision.again)
+    recorded = annotations_of(replica.config).get(marks.TAGS)
+    given = ",".join(tags)
+    if recorded not in (None, given) and not decision.order:
+        if replica.node_id and not replica.asks_for_key:
+            plan.steps.append(Retag(fleet.tailnet, replica.node_id, tags))
+        else:  # Its key has the old tags, so the device is retagged once it is there.
+            given = recorded
+    annotations: dict[str, str | None] = {marks.TAGS: given, marks.TAILNET: fleet.tailnet or None}
+    if not decision.has_key:
+        annotations[marks.KEY] = None
+    secret["metadata"]["annotations"] |= annotations
+    # A Recorder's volume names the key as an item, and its program cannot be told to do without.
+    keyed = decision.has_key or (BARE_KEY_FILE in secret["data"] and bool(dig(replica.config, "facts", "key")))
+    files = {name: _text(name, value, keyed) for name, value in secret["data"].items()}
+    plan.steps.append(
+        Ensure(secret | {"data": _other_versions(replica, files) | files}, replica.config, decision.order)
+    )
+
+
+def _decide(fleet: Fleet, replica: Replica, tags: list[str]) -> _Decision:
+    key, record = dig(replica.config, "facts", "key"), KeyRecord.read(replica.config)
+    if replica.asks_for_key and (not key or key == replica.fact("refusedKey")):
+        pause = min(FIRST_REISSUE_PAUSE * 2 ** min(record.reissues - 1, 10), LONGEST_REISSUE_PAUSE)
+        if record.reissues and (remaining := record.minted + pause - fleet.now) > 0:
+            return _Decision(bool(key), again=remaining)
+        return _Decision(True, KeyOrder(fleet.tailnet, tags, record.reissues + 1, replica.node_id))
+    if replica.node_id and not replica.asks_for_key:
+        return _Decision(False)
+    remaining = record.minted + RENEW_AFTER - fleet.now
+    if not key or (record.minted and remaining <= 0):
+        return _Decision(True, KeyOrder(fleet.tailnet, tags, record.reissues))
+    return _Decision(True, again=remaining if record.minted else None)
+
+
+def _text(name: str, value: Object, keyed: bool) -> str:
+    if name == BARE_KEY_FILE:
+        return KEY_PLACEHOLDER if keyed else ""
+    return to_json(value | {"AuthKey": KEY_PLACEHOLDER} if keyed and is_config_file(name) else value)
+
+
+def _other_versions(replica: Replica, files: dict[str, str]) -> dict[str, str | None]:
+    """Another release's files. A proxy goes on reading the newest that it found at its start, so those stay in step."""
+    ours = sorted(filter(capability_of, files), key=capability_of)
+    found = [name for name in dig(replica.config, "data") or {} if ours and capability_of(name) and name not in files]
+    older = {name: [own for own in ours if capability_of(own) < capability_of(name)] for name in found}
+    return {name: files[models[-1]] if models else None for name, models in older.items()}

@@ -1,0 +1,189 @@
+"""A proxy of its own, as Services, Ingresses and Connectors have: a headless Service, Secrets and a StatefulSet."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from fantail import marks
+from fantail.apply.changes import TARGET_ANNOTATIONS
+from fantail.objects import Key, Object, annotations_of, dig, digest, is_deleting, labels_of, present, to_json, uid_of
+from fantail.plan import Plan
+from fantail.proxy_secrets import tailscaled_config
+from fantail.settings import ProxySettings
+from fantail_reconciler.family import Family
+from fantail_reconciler.proxies import classes, fleet, keys, metrics, template
+from fantail_reconciler.proxies.fleet import Fleet, Wait
+from fantail_reconciler.proxies.replica import Replica
+from fantail_reconciler.scene import Scene
+
+ROUTE_WITHDRAWAL_SECONDS = 300  # Time enough for the kubelet to refresh the volume.
+_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+
+
+class Target(NamedTuple):
+    variable: str
+    annotation: str
+    value: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proxy:
+    """What a kind wants of its proxy."""
+
+    app: str
+    hostnames: list[str]  # One for each replica.
+    tags: list[str]
+    login_url: str
+    target: Target | None = None
+    serve: Object | None = None
+    forwards_cluster_traffic: bool = False
+    has_listeners: bool = True  # An egress proxy would forward its own metrics port to the target.
+    routes: list[str] = field(default_factory=list)
+    app_connector: bool = False
+
+
+class Standalone(NamedTuple):
+    fleet: Fleet
+    leftovers: list[Fleet]  # The official operator can leave a second set under the same labels.
+    proxy_class: classes.Chosen
+    settings: ProxySettings
+
+    @property
+    def exists(self) -> bool:
+        found = (child for each in (self.fleet, *self.leftovers) for child in each.family.children.values())
+        return any(child["kind"] != "Service" or not is_deleting(child) for child in found)
+
+    def obstacle(self, replicas: int = 1) -> str:
+        return self.proxy_class.problem or self.fleet.obstacle(replicas)
+
+
+def child_name(parent: Key, group: str = "") -> str:
+    """Of the official shape, but the same every time, so that two runs cannot make two."""
+    number = int(digest(to_json([*parent, group])), 16)
+    suffix = "".join(_LETTERS[number // len(_LETTERS) ** place % len(_LETTERS)] for place in range(5))
+    return f"ts-{parent.name[: 54 if group else 43].replace('.', '-')}-{suffix}"
+
+
+async def observe(
+    scene: Scene, family: Family, *, replicas: int, class_name: str = "", tailnet: str = ""
+) -> Standalone:
+    """With no replicas and no class, as for a proxy that is not wanted, it reads next to nothing."""
+    main, *leftovers = [
+        Fleet(part, name, tailnet, scene.now, keeper=part.get("Service", name)) for name, part in _by_name(family)
+    ]
+    if not (replicas or class_name or main.family.children):
+        return Standalone(main, leftovers, classes.Chosen(), scene.settings)
+    headless = ("Service", main.name)
+    await scene.gather(*classes.asks(class_name), *main.asks(replicas), *main.family.unknown([headless]))
+    chosen = await classes.choose(scene, class_name)
+    await main.look(scene, replicas, headless, *metrics.names(main.name, chosen.spec.metrics))
+    return Standalone(main, leftovers, chosen, scene.settings)
+
+
+def _by_name(family: Family) -> list[tuple[str, Family]]:
+    """The children by the StatefulSet that they go with, the most complete set first."""
+    sets: dict[str, Family] = {}
+    for (kind, name), child in family.children.items():
+        if marks.PROXY_GROUP not in labels_of(child):
+            base = re.sub(r"-[0-9]+$", "", name) if kind in ("Secret", "Pod") else name
+            base = labels_of(child).get(marks.METRICS_TARGET, base)
+            sets.setdefault(base, replace(family, children={}, strangers={})).children[kind, name] = child
+
+    def rank(name: str) -> tuple[bool, bool, int, str]:
+        logged_in = any(secret["facts"].get("nodeId") for secret in sets[name].all("Secret"))
+        return not sets[name].get("StatefulSet", name), not logged_in, -len(sets[name].children), name
+
+    return [(name, sets[name]) for name in sorted(sets, key=rank)] or [
+        (child_name(family.parent), replace(family, children={}, strangers={}))
+    ]
+
+
+def build(plan: Plan, seen: Standalone, parent: Object, proxy: Proxy) -> Wait | None:
+    """The steps that make the proxy as wanted. Gives what it waits for."""
+    ours, family, count = seen.fleet, seen.fleet.family, len(proxy.hostnames)
+    if ours.stateful_set and is_deleting(ours.stateful_set):
+        return Wait(f"waiting for the old StatefulSet {family.namespace}/{ours.name} to go")
+    # A parent that was replaced has a new UID, but the selector cannot change.
+    app = {"app": dig(ours.stateful_set, "spec", "selector", "matchLabels", "app") or uid_of(parent)}
+    spec = {"clusterIP": "None", "ipFamilyPolicy": "PreferDualStack", "selector": app}
+    plan.steps.append(family.ensure(family.new("Service", ours.name, spec=spec)))
+    fleet.keep_ledger(plan, ours)
+    replicas = ours.replicas(count)
+    for replica in replicas:
+        keys.write_config(plan, ours, replica, _secret(plan, seen, replica, proxy), proxy.tags)
+    plan.steps.append(family.ensure(_stateful_set(seen, replicas, app, proxy)))
+    plan.steps += metrics.steps(family, ours.name, seen.proxy_class.spec.metrics if proxy.has_listeners else None)
+    fleet.shrink(plan, ours, count)
+    fleet.unstick(plan, ours)
+    for leftover in seen.leftovers:
+        fleet.dismantle(plan, leftover)
+    return ours.wait([replica for replica in replicas if not replica.running])
+
+
+def dismantle(plan: Plan, seen: Standalone) -> str:
+    """Gives what it still waits for, or nothing if these steps are the last."""
+    return max([fleet.dismantle(plan, each) for each in (seen.fleet, *seen.leftovers)])
+
+
+def _secret(plan: Plan, seen: Standalone, replica: Replica, proxy: Proxy) -> Object:
+    accepts = bool(seen.proxy_class.spec.tailscale and seen.proxy_class.spec.tailscale.accept_routes)
+    config = tailscaled_config(proxy.login_url, proxy.hostnames[replica.ordinal], accept_routes=accepts)
+    config["NoStatefulFiltering"] = True
+    cleared = None if proxy.routes else _routes_cleared_at(replica, seen.fleet.now)
+    if proxy.routes or cleared:
+        config["AdvertiseRoutes"] = proxy.routes
+    if cleared:
+        plan.look_again(max(cleared + ROUTE_WITHDRAWAL_SECONDS - seen.fleet.now, 60))
+    data = {"cap-107.hujson": config | {"AppConnector": {"Advertise": proxy.app_connector}}, "cap-95.hujson": config}
+    if proxy.serve is not None:
+        data["serve-config"] = proxy.serve
+    secret = seen.fleet.family.new("Secret", replica.config_name, data=data)
+    secret["metadata"]["annotations"][marks.ROUTES_CLEARED] = cleared and str(cleared)
+    return secret
+
+
+def _routes_cleared_at(replica: Replica, now: float) -> int | None:
+    """Only an empty list withdraws routes. It must not stay, as each reload would wipe an app connector's own."""
+    if replica.setting("AdvertiseRoutes"):
+        return int(now)
+    since = annotations_of(replica.config).get(marks.ROUTES_CLEARED, "")
+    if not since.isdecimal():
+        return None
+    return int(since) if now < int(since) + ROUTE_WITHDRAWAL_SECONDS or not replica.running else None
+
+
+def _stateful_set(seen: Standalone, replicas: list[Replica], app: dict[str, str], proxy: Proxy) -> Object:
+    family, settings, proxy_class, target = seen.fleet.family, seen.settings, seen.proxy_class.spec, proxy.target
+    kernel = proxy.serve is None or proxy.forwards_cluster_traffic
+    variables = template.env(TS_USERSPACE=str(not kernel).lower()) + template.pod_fields(
+        "POD_IP", "POD_NAME", "POD_UID"
+    )
+    variables += template.env(
+        TS_KUBE_SECRET="$(POD_NAME)",
+        TS_EXPERIMENTAL_SERVICE_AUTO_ADVERTISEMENT="false",
+        TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR=template.CONFIG_DIRECTORY,
+        TS_DEBUG_ACME_FORCE_RENEWAL="true",
+        EXPERIMENTAL_ALLOW_PROXYING_CLUSTER_TRAFFIC_VIA_INGRESS=proxy.forwards_cluster_traffic and "true",
+        TS_DEBUG_FIREWALL_MODE=settings.firewall_mode,
+        **({target.variable: target.value} if target else {}),
+        TS_SERVE_CONFIG=proxy.serve is not None and "/etc/tailscaled/$(POD_NAME)/serve-config",
+        TS_INTERNAL_APP=proxy.app,
+    )
+    pod = template.tailscale_pod(settings.proxy_image, "proxies", variables, kernel=kernel)
+    pod |= present(priorityClassName=settings.priority_class)
+    template.mount_configs(pod, {replica.name: replica.config_name for replica in replicas})
+    if proxy.serve is not None:
+        source = {"secretName": replicas[0].name, "items": [{"key": "serve-config", "path": "serve-config"}]}
+        template.mount(pod, "serve-config-0", f"/etc/tailscaled/{replicas[0].name}", secret=source)
+    if proxy.has_listeners:
+        template.add_listeners(pod, proxy_class, ipv6=seen.fleet.uses_ipv6())
+    if proxy.serve is not None:
+        template.add_staging(pod, proxy_class)
+    meta = {
+        "deletionGracePeriodSeconds": 10,
+        "labels": marks.child_labels(family.parent) | app,
+        "annotations": {TARGET_ANNOTATIONS + target.annotation: target.value} if target else {},
+    }
+    spec = {"serviceName": seen.fleet.name, "replicas": len(replicas), "selector": {"matchLabels": app}}
+    wanted = family.new("StatefulSet", seen.fleet.name, spec=spec | {"template": {"metadata": meta, "spec": pod}})
+    return template.merge_class(wanted, proxy_class)

@@ -1,0 +1,52 @@
+"""The reconciler service: takes keys from the queue, and runs their kinds."""
+
+import time
+from contextlib import suppress
+from functools import partial
+
+import aiohttp
+
+from fantail.apply.applier import Applier
+from fantail.apply.run import run
+from fantail.bus import Bus, NoAnswer, stay_connected
+from fantail.configure import Configure, Configured
+from fantail.kube import client
+from fantail.messages import CONFIGURE, Done, Work
+from fantail.queue.stream import Timing
+from fantail.queue.views import from_watcher
+from fantail.queue.worker import Worker
+from fantail.service import Health
+from fantail.settings import Settings
+from fantail_reconciler.kinds import KINDS
+from fantail_reconciler.outside import LiveOutside
+from fantail_reconciler.scene import Scene
+from fantail_reconciler.tailnets import Tailnets
+
+
+async def serve(settings: Settings, health: Health) -> None:
+    async with (
+        client.connect(settings.kube_concurrency) as kube,
+        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), trust_env=True) as http,
+    ):
+        tailnets = Tailnets(http, kube, settings)
+
+        async def session(bus: Bus) -> None:
+            outside = LiveOutside(kube, settings.proxies.namespace, tailnets, partial(_configure, bus))
+
+            async def reconcile(work: Work) -> Done:
+                scene = Scene(from_watcher(bus, work), settings.proxies, time.time(), outside)
+                applier = Applier(kube, partial(outside.tailnet, scene))
+                return await run(KINDS[work.key.kind], work, scene, applier, bus)
+
+            fingerprint = settings.proxies.fingerprint()
+            worker = Worker(bus, "reconcile", reconcile, slots=settings.slots, fingerprint=fingerprint, timing=Timing())
+            worker.on_peers = tailnets.share_budget
+            await worker.work()
+
+        await stay_connected(settings, "reconciler", health, session)
+
+
+async def _configure(bus: Bus, request: Configure) -> Configured | None:
+    with suppress(NoAnswer):
+        return await bus.ask(CONFIGURE, request, Configured, timeout=3)
+    return None

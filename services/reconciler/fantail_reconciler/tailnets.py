@@ -1,0 +1,82 @@
+"""One client for each tailnet. Credentials are read straight from Kubernetes, and never cross NATS."""
+
+import aiohttp
+
+from fantail import proxy_secrets
+from fantail.kube.client import Kube
+from fantail.kube.errors import KubeError
+from fantail.objects import Key, dig
+from fantail.resources import path_of
+from fantail.settings import BadSetting, CredentialSettings, Settings
+from fantail.tailnet import credentials
+from fantail.tailnet.budget import Budget
+from fantail.tailnet.client import Tailnet, connect
+from fantail.tailnet.errors import Unauthorized
+from fantail.view import View
+from fantail_reconciler import access
+
+
+class Tailnets:
+    def __init__(self, http: aiohttp.ClientSession, kube: Kube, settings: Settings) -> None:
+        self._http, self._kube, self._settings = http, kube, settings
+        self._budget = Budget(settings.tailscale_rate)
+        self._others: dict[str, tuple[access.Access, Tailnet]] = {}
+        self._own = connect(
+            http,
+            flavour=settings.proxies.control_api,
+            url=settings.proxies.login_server,
+            credentials=own_credentials(settings.credentials),
+            budget=self._budget,
+            headscale_user=settings.credentials.headscale_user,
+        )
+
+    def share_budget(self, workers: int) -> None:
+        self._budget.calls_per_second = self._settings.tailscale_rate / max(workers, 1)
+
+    async def client(self, view: View, name: str) -> Tailnet:
+        if not name:
+            return self._own
+        found = await access.observe(view, name)
+        if found.unusable:
+            raise Unauthorized(found.unusable)
+        if name not in self._others or self._others[name][0] != found:
+            self._others[name] = (found, await self._connect(found))
+        return self._others[name][1]
+
+    async def _connect(self, found: access.Access) -> Tailnet:
+        secret = await self._kube.get(Key("Secret", self._settings.proxies.namespace, found.secret))
+        data = {name: value.strip() for name, value in proxy_secrets.decoded(secret).items()}
+        chosen: credentials.Credentials
+        if audience := data.get("audience"):
+            chosen = credentials.Federated(data.get("client_id", ""), lambda: self._identity_token(audience))
+        elif data.get("api_key"):
+            chosen = credentials.ApiKey(data["api_key"])
+        else:
+            chosen = credentials.OAuthClient(data.get("client_id", ""), data.get("client_secret", ""))
+        return connect(
+            self._http,
+            flavour=found.flavour,
+            url=found.login_url,
+            credentials=chosen,
+            budget=self._budget,
+            headscale_user=data.get("user", ""),
+        )
+
+    async def _identity_token(self, audience: str) -> str:
+        account = Key("ServiceAccount", self._settings.proxies.namespace, self._settings.credentials.service_account)
+        request = {"spec": {"audiences": [audience], "expirationSeconds": 3600}}
+        try:
+            answer = await self._kube.request("POST", account, request, path=path_of(account) + "/token")
+        except KubeError as error:
+            raise Unauthorized(f"cannot get an identity token: {error}") from None
+        return str(dig(answer, "status", "token"))
+
+
+def own_credentials(settings: CredentialSettings) -> credentials.Credentials:
+    if settings.api_key_file:
+        return credentials.ApiKeyFile(settings.api_key_file)
+    if settings.client_id:
+        return credentials.Federated(settings.client_id, credentials.jwt_from_file(settings.identity_token_file))
+    if settings.client_id_file and settings.client_secret_file:
+        return credentials.OAuthFiles(settings.client_id_file, settings.client_secret_file)
+    raise BadSetting("CLIENT_ID_FILE and CLIENT_SECRET_FILE must be set, or else CLIENT_ID or FANTAIL_API_KEY_FILE")

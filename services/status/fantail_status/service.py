@@ -1,0 +1,43 @@
+"""The status service: every `/status` write and every Event. It keeps nothing that it could not lose."""
+
+from datetime import UTC, datetime
+
+from fantail.bus import Bus, NoAnswer, stay_connected
+from fantail.conditions import status_patch
+from fantail.kube import client
+from fantail.kube.errors import Conflict, KubeError, NotFound
+from fantail.messages import REPORT, Report, Reported
+from fantail.service import Health
+from fantail.settings import Settings
+from fantail_status.events import Events
+
+
+async def serve(settings: Settings, health: Health) -> None:
+    async with client.connect(settings.kube_concurrency) as kube:
+        events = Events(kube)
+
+        async def write(report: Report) -> Reported:
+            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            try:
+                for notice in report.notices:
+                    await events.raise_once(report.key, report.uid, notice, now)
+                return await _write_status(kube, report, now)
+            except KubeError as error:
+                raise NoAnswer(str(error)) from None
+
+        async def session(bus: Bus) -> None:
+            await bus.serve(REPORT, Report, write)
+
+        await stay_connected(settings, "status", health, session)
+
+
+async def _write_status(kube: client.Kube, report: Report, now: str) -> Reported:
+    change = status_patch(report.current, report.status, now) if report.status else {}
+    if not change:
+        return Reported()
+    preconditions = {"uid": report.uid, "resourceVersion": report.version}
+    try:
+        written = await kube.patch(report.key, {"metadata": preconditions, "status": change}, "/status")
+    except (Conflict, NotFound):
+        return Reported(stale=True)
+    return Reported(written["metadata"]["resourceVersion"])

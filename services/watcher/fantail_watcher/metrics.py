@@ -1,0 +1,56 @@
+"""What the active watcher tells Prometheus."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from prometheus_client import Histogram
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from fantail.messages import Done
+from fantail_watcher.scheduler import Priority, State
+
+if TYPE_CHECKING:
+    from fantail_watcher.dispatcher import Dispatcher
+
+QUEUE_WAIT = Histogram("fantail_queue_wait_seconds", "Time from a wake-up until it is published", ["priority"])
+TIME_TO_READY = Histogram(
+    "fantail_time_to_ready_seconds",
+    "Time from an edit until its object is ready",
+    ["kind"],
+    buckets=(0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900),
+)
+
+
+def record_readiness(done: Done, state: State) -> None:
+    state.ready = done.ready
+    if done.ready and state.edited_at is not None:
+        TIME_TO_READY.labels(done.key.kind).observe(time.monotonic() - state.edited_at)
+        state.edited_at = None
+
+
+class Gauges(Collector):
+    def __init__(self, active: Callable[[], "Dispatcher | None"]) -> None:
+        self._active = active
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        dispatcher = self._active()
+        yield GaugeMetricFamily("fantail_watcher_active", "1 on the watcher that holds the Lease", bool(dispatcher))
+        if dispatcher is None:
+            return
+        scheduler = dispatcher.scheduler
+        depth = GaugeMetricFamily("fantail_queue_depth", "Keys that wait for a worker", labels=["lane", "priority"])
+        running = GaugeMetricFamily("fantail_queue_running", "Keys that are out with workers", labels=["lane"])
+        slots = GaugeMetricFamily("fantail_worker_slots", "Runs that the workers can do at once", labels=["lane"])
+        for lane, queues in scheduler.queues.items():
+            for priority in Priority:
+                depth.add_metric([lane, priority.name.lower()], len(queues[priority]))
+            running.add_metric([lane], len(scheduler.running[lane]))
+            slots.add_metric([lane], sum(dispatcher.slots(lane)))
+        objects = GaugeMetricFamily("fantail_objects", "Managed objects", labels=["kind", "ready"])
+        counts = Counter((key.kind, state.ready) for key, state in scheduler.states.items() if state.ready is not None)
+        for (kind, ready), count in counts.items():
+            objects.add_metric([kind, str(ready).lower()], count)
+        yield from (depth, running, slots, objects)

@@ -1,0 +1,1 @@
+"""The one applier, and the run that wraps it: observe, plan, apply, report."""

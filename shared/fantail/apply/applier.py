@@ -1,0 +1,180 @@
+"""Carries out a plan's steps. Every write is conditional on what the plan saw."""
+
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import assert_never
+
+from fantail import marks, proxy_secrets
+from fantail.apply import changes
+from fantail.kube.client import Kube
+from fantail.kube.errors import Conflict, KubeError, NotFound
+from fantail.kube.patches import patched
+from fantail.objects import Key, Object, annotations_of, dig, is_deleting, key_of, name_of, to_json, uid_of
+from fantail.plan import (
+    KEY_LIFETIME,
+    Amend,
+    Confirm,
+    Delete,
+    DeleteDevice,
+    DeleteService,
+    Ensure,
+    KeyOrder,
+    KeyRecord,
+    LogOut,
+    PutService,
+    Retag,
+    RevokeKey,
+    Step,
+)
+from fantail.tailnet.client import Tailnet
+from fantail.tailnet.errors import TailnetError
+from fantail.tailnet.model import AuthKey
+
+Tailnets = Callable[[str], Awaitable[Tailnet]]
+
+
+class Applier:
+    def __init__(self, kube: Kube, tailnets: Tailnets) -> None:
+        self._kube, self._tailnets = kube, tailnets
+        self.versions: dict[Key, str] = {}  # Of what this run has written.
+        self.writes = 0
+
+    def version_of(self, obj: Object) -> str:
+        return self.versions.get(key_of(obj)) or str(obj["metadata"]["resourceVersion"])
+
+    async def apply(self, steps: list[Step]) -> None:
+        for step in steps:
+            await self._step(step)
+
+    async def _step(self, step: Step) -> None:
+        match step:
+            case Ensure():
+                await self._ensure(step)
+            case Amend(current, change, subresource):
+                await self._patch(current, change, subresource)
+            case Delete(current, foreground):
+                await self._delete(current, foreground)
+            case Confirm(key, current):
+                await self._confirm(key, current)
+            case LogOut():
+                await self._log_out(step)
+            case DeleteDevice(tailnet, node_id):
+                await (await self._tailnets(tailnet)).delete_device(node_id)
+            case RevokeKey(tailnet, key_id):
+                await (await self._tailnets(tailnet)).revoke_key(AuthKey(id=key_id, key=""))
+            case Retag(tailnet, node_id, tags):
+                await (await self._tailnets(tailnet)).set_tags(node_id, tags)
+            case PutService(tailnet, service):
+                await (await self._tailnets(tailnet)).put_service(service)
+            case DeleteService(tailnet, name):
+                await (await self._tailnets(tailnet)).delete_service(name)
+            case _:
+                assert_never(step)
+
+    async def _ensure(self, step: Ensure) -> None:
+        wanted, current = step.wanted, step.current
+        if current and is_deleting(current):
+            return  # Its going wakes the key, which then makes a new one.
+        if step.order:
+            await self._write_with_new_key(wanted, current, step.order)
+            return
+        body = changes.change(current, wanted) if current else changes.creation(wanted)
+        if not body:
+            return
+        key = ""
+        if current and wanted["kind"] == "Secret" and proxy_secrets.auth_key(_texts(body)):
+            key = proxy_secrets.auth_key(proxy_secrets.decoded(await self._confirm(key_of(current), current)))
+        written = await self._write(current, _stored(wanted["kind"], body, key))
+        if current and wanted["kind"] in changes.WORKLOADS:
+            await self._correct_stamp(wanted, written)
+
+    async def _correct_stamp(self, wanted: Object, written: Object) -> None:
+        """A rewrite that the server found to change nothing leaves the generation behind the stamp."""
+        stamp = changes.template_stamp(wanted, written["metadata"]["generation"])
+        if annotations_of(written).get(marks.TEMPLATE) != stamp:
+            await self._patch(written, {"metadata": {"annotations": {marks.TEMPLATE: stamp}}})
+
+    async def _write_with_new_key(self, wanted: Object, current: Object | None, order: KeyOrder) -> None:
+        # A new Secret needs no live read: the server refuses a second one, and the key is then revoked.
+        live = await self._confirm(key_of(current), current) if current else None
+        tailnet = await self._tailnets(order.tailnet)
+        if order.replaces_device:
+            await tailnet.delete_device(order.replaces_device)
+        key = await tailnet.create_key(order.tags, seconds=KEY_LIFETIME, description=name_of(wanted))
+        record = to_json(KeyRecord(key.id, int(time.time()), order.reissues))
+        wanted = wanted | {"metadata": patched(wanted["metadata"], {"annotations": {marks.KEY: record}})}
+        body = changes.change(current, wanted) | {"data": wanted["data"]} if current else changes.creation(wanted)
+        try:
+            await self._write(current, _stored("Secret", body, key.key))
+        except KubeError as error:
+            if 400 <= error.status < 500:  # Without a clear refusal the key may be in the Secret after all.
+                await tailnet.revoke_key(key)
+            raise
+        if old_key := _key_in(live):
+            with suppress(TailnetError):  # It was refused, or is about to expire.
+                await tailnet.revoke_key(old_key)
+
+    async def _log_out(self, step: LogOut) -> None:
+        state = await self._kube.get(step.state)
+        config = state if step.config == step.state else await self._kube.get(step.config)
+        if node_id := proxy_secrets.node_id(proxy_secrets.decoded(state)):
+            await (await self._tailnets(step.tailnet)).delete_device(node_id)
+        if key := _key_in(config):
+            await (await self._tailnets(step.tailnet)).revoke_key(key)
+
+    async def _confirm(self, key: Key, current: Object | None) -> Object | None:
+        live = await self._kube.get(key)
+        if dig(live, "metadata", "resourceVersion") != (self.version_of(current) if current else None):
+            raise Conflict(f"{key} has changed")
+        return live
+
+    async def _write(self, current: Object | None, body: Object) -> Object:
+        try:
+            return await self._patch(current, body) if current else self._note(await self._kube.create(body))
+        except KubeError as error:
+            if "port is already allocated" in str(error):  # Another group was quicker, and the view will show it.
+                raise Conflict(str(error), error.status) from None
+            raise
+
+    async def _patch(self, current: Object, change: Object, subresource: str = "") -> Object:
+        meta = change.get("metadata", {}) | {"resourceVersion": self.version_of(current)}
+        try:
+            return self._note(await self._kube.patch(key_of(current), change | {"metadata": meta}, subresource))
+        except NotFound as error:
+            raise Conflict(str(error), error.status) from None
+
+    async def _delete(self, current: Object, foreground: bool) -> None:
+        if is_deleting(current):
+            return
+        propagation = "Foreground" if foreground else "Background"
+        answer = await self._kube.delete(key_of(current), uid_of(current), propagation=propagation)
+        if answer and dig(answer, "metadata", "resourceVersion"):
+            self._note(answer)
+        else:  # No version comes back, but the cache has not caught up while it is still at the old one.
+            self.versions[key_of(current)] = str(int(self.version_of(current)) + 1)
+            self.writes += 1
+
+    def _note(self, written: Object) -> Object:
+        self.versions[key_of(written)] = written["metadata"]["resourceVersion"]
+        self.writes += 1
+        return written
+
+
+def _texts(body: Object) -> dict[str, str]:
+    return {name: text for name, text in (body.get("data") or {}).items() if text is not None}
+
+
+def _stored(kind: str, body: Object, key: str) -> Object:
+    """The body as the server takes it: text becomes base64, and the placeholder becomes the key."""
+    field = {"Secret": "data", "ConfigMap": "binaryData"}.get(kind)
+    if not field or not body.get(field):
+        return body
+    files = [name for name in _texts(body) if key and proxy_secrets.is_config_file(name)]
+    keyed = {name: proxy_secrets.with_key(name, body[field][name], key) for name in files}
+    return body | {field: proxy_secrets.encoded(body[field] | keyed)}
+
+
+def _key_in(secret: Object | None) -> AuthKey | None:
+    key = proxy_secrets.auth_key(proxy_secrets.decoded(secret))
+    return AuthKey(id=KeyRecord.read(secret).id, key=key) if key else None

@@ -1,0 +1,116 @@
+"""One run of one key: observe, plan, apply, report."""
+
+import time
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+from opentelemetry.trace import SpanKind, StatusCode, get_current_span
+from prometheus_client import Histogram
+
+from fantail.apply.applier import Applier
+from fantail.bus import Bus, NoAnswer
+from fantail.conditions import Notice, Status, status_patch
+from fantail.kube.errors import Conflict, KubeError
+from fantail.messages import REPORT, Done, Outcome, Report, Reported, Work
+from fantail.objects import Key, Object, is_deleting, key_of, uid_of
+from fantail.plan import Plan
+from fantail.redaction import presentable
+from fantail.tailnet.errors import TailnetError
+from fantail.telemetry import continuing, describing, log, tracer
+from fantail.view import Kind, View
+
+EVENT_REFRESH = 20 * 60  # The API server forgets Events after an hour, and a trouble may last longer.
+
+RUN_SECONDS = Histogram("fantail_run_seconds", "Time that a run takes", ["kind", "outcome"])
+
+_View = TypeVar("_View", bound=View)
+
+
+async def run(kind: Kind[_View], work: Work, view: _View, applier: Applier, bus: Bus) -> Done:
+    began, key = time.monotonic(), work.key
+    parent = continuing(work.traceparent)
+    with tracer.start_as_current_span(f"reconcile {key.kind}", parent, SpanKind.CONSUMER, describing(key)) as span:
+        plan, ready, pause = Plan(), None, 0.0
+        try:
+            plan = await _planned(kind, key, view)
+            await _carry_out(plan, applier, bus)
+            outcome: Outcome = "failed" if plan.retry else "stale" if plan.recheck else "ok"
+            ready = not plan.waiting
+        except Conflict as error:
+            log.debug("the view was stale", key=str(key), cause=str(error))
+            outcome = "stale"
+        except (KubeError, TailnetError, NoAnswer) as error:
+            log.warning("a run failed and will be retried", key=str(key), cause=str(error))
+            span.set_status(StatusCode.ERROR, str(error))
+            outcome, ready, pause = "failed", False, getattr(error, "retry_after", None) or 0.0
+        if applier.writes:
+            log.info("reconciled", key=str(key), writes=applier.writes, outcome=outcome)
+        span.set_attribute("fantail.outcome", outcome)
+        RUN_SECONDS.labels(key.kind, outcome).observe(time.monotonic() - began)
+        rest = plan.rest if applier.writes else 0.0
+        wrote, ready = list(applier.versions.items()), ready if plan.subject else None
+        return Done(key, work.ticket, outcome, plan.again, rest, wrote, plan.wakes, pause, ready)
+
+
+async def _planned(kind: Kind[_View], key: Key, view: _View) -> Plan:
+    try:
+        seen = await kind.observe(view, key)
+        with tracer.start_as_current_span("plan"):
+            plan = kind.plan(seen)
+    except (KubeError, TailnetError, NoAnswer):
+        raise
+    except Exception as error:  # Even a bug of ours, or an object that we cannot read, must show on that object.
+        log.exception("cannot plan", key=str(key))
+        notice = Notice("ReconcileFailed", presentable(f"Fantail cannot make a plan for this object: {error!r}"))
+        return Plan(subject=await view.get(key), notices=[notice], waiting=notice.message, retry=True)
+    if plan.subject:
+        get_current_span().set_attribute("fantail.generation", plan.subject["metadata"].get("generation", 0))
+    if any(notice.warning for notice in plan.notices):
+        plan.look_again(EVENT_REFRESH)
+    return plan
+
+
+async def _carry_out(plan: Plan, applier: Applier, bus: Bus) -> None:
+    try:
+        await applier.apply(plan.steps)
+    except Conflict:
+        raise
+    except (KubeError, TailnetError) as error:
+        if plan.subject:
+            with suppress(Conflict, NoAnswer):
+                await _report(plan.subject, *_failure(plan, str(error)), applier, bus)
+        raise
+    if plan.report_later and applier.writes and not plan.last:
+        plan.look_again(0)
+    elif plan.subject and not (plan.last and is_deleting(plan.subject)):  # Deletion never waits for status.
+        await _report(plan.subject, plan.status, plan.notices, applier, bus)
+    await applier.apply(plan.last)
+    for other, notice in plan.remarks:
+        await _report(other, None, [notice], applier, bus)
+
+
+def _failure(plan: Plan, cause: str) -> tuple[Status | None, list[Notice]]:
+    """The fields that were observed still hold, but the condition that the plan hoped for does not."""
+    if plan.if_failed is None:
+        return plan.status, [*plan.notices, Notice("ReconcileFailed", cause)]
+    failed = msgspec.structs.replace(plan.if_failed, message=plan.if_failed.message + cause)
+    status = plan.status or Status()
+    conditions = [condition for condition in status.conditions if condition.type != failed.type]
+    notice = Notice(failed.reason.partition(":")[0], failed.message)
+    return msgspec.structs.replace(status, conditions=[*conditions, failed]), [*plan.notices, notice]
+
+
+async def _report(subject: Object, status: Status | None, notices: list[Notice], applier: Applier, bus: Bus) -> None:
+    current = subject.get("status") or {}
+    if status and not status_patch(current, status, now=""):
+        status = None
+    if not status and not notices:
+        return
+    key, version = key_of(subject), applier.version_of(subject)
+    report = Report(key, uid_of(subject), version, current, status, notices)
+    answer = await bus.ask(REPORT, report, Reported, timeout=10)
+    if answer.stale:
+        raise Conflict(f"{key} has changed")
+    if answer.version:
+        applier.versions[key] = answer.version

@@ -1,0 +1,65 @@
+"""The status that a plan wants, and how it merges with the status that an object has."""
+
+from typing import Literal
+
+import msgspec
+
+from fantail.kube.patches import additions
+from fantail.objects import Object
+
+LONGEST_MESSAGE = 4096
+
+
+class Condition(msgspec.Struct, frozen=True):
+    type: str
+    status: Literal["True", "False", "Unknown"]
+    reason: str
+    message: str
+    generation: int | None = None
+
+
+def holds(kind: str, reason: str, message: str = "", generation: int | None = None) -> Condition:
+    return Condition(kind, "True", reason, message or reason, generation)
+
+
+def fails(kind: str, reason: str, message: str, generation: int | None = None) -> Condition:
+    return Condition(kind, "False", reason, message, generation)
+
+
+class Status(msgspec.Struct, frozen=True):
+    conditions: list[Condition] = []
+    fields: Object = {}  # None removes a field; fields that are left out stay as they are.
+    drops: tuple[str, ...] = ()  # Condition types to remove, unless `conditions` has them.
+
+
+class Notice(msgspec.Struct, frozen=True):
+    """Becomes an Event."""
+
+    reason: str
+    message: str
+    warning: bool = True
+
+
+def status_patch(current: Object, wanted: Status, now: str) -> Object:
+    """The merge patch for `status`, empty if there is nothing to do. Others' conditions keep their place."""
+    patch = additions(current, wanted.fields)
+    before = current.get("conditions") or []
+    ours = {condition.type for condition in wanted.conditions}
+    merged = {old["type"]: old for old in before if old["type"] in ours or old["type"] not in wanted.drops}
+    for condition in wanted.conditions:
+        merged[condition.type] = _written(condition, merged.get(condition.type, {}), now)
+    if list(merged.values()) != before:
+        patch["conditions"] = list(merged.values()) or None
+    return patch
+
+
+def _written(condition: Condition, old: Object, now: str) -> Object:
+    since = old.get("lastTransitionTime") if old.get("status") == condition.status else None
+    written: Object = {
+        "type": condition.type,
+        "status": condition.status,
+        "reason": condition.reason,
+        "message": condition.message[:LONGEST_MESSAGE],
+        "lastTransitionTime": since or now,
+    }
+    return written | {"observedGeneration": condition.generation} if condition.generation else written

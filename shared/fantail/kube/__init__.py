@@ -1,0 +1,1 @@
+"""The Kubernetes client, and the pure arithmetic of patches."""

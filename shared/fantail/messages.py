@@ -1,0 +1,88 @@
+"""Everything that crosses NATS. No message holds a key or a credential."""
+
+from typing import Literal
+
+import msgspec
+
+from fantail import __version__
+from fantail.conditions import Notice, Status
+from fantail.objects import Key, Object
+from fantail.queries import Query
+
+Lane = Literal["reconcile", "konnectivity"]  # Each has a consumer of its own.
+Outcome = Literal["ok", "stale", "failed", "abandoned"]
+
+HELLO = "fantail.watcher.hello"
+VIEW = "fantail.watcher.view"
+DONE = "fantail.watcher.done"
+REPORT = "fantail.status.report"
+# Two releases may render a config differently, so each asks only its own.
+CONFIGURE = f"fantail.configure.{__version__.replace('.', '-')}"
+
+
+class Work(msgspec.Struct, frozen=True):
+    """Asks for another look at a key. Receiving it twice is harmless."""
+
+    key: Key
+    ticket: str
+    fingerprint: str
+    traceparent: str = ""
+
+
+class Hello(msgspec.Struct, frozen=True):
+    """A worker's heartbeat. No slots means that it is leaving."""
+
+    worker: str
+    lane: Lane
+    slots: int
+    fingerprint: str
+
+
+class Welcome(msgspec.Struct, frozen=True):
+    fingerprint: str
+    workers: int
+
+
+class ViewRequest(msgspec.Struct, frozen=True):
+    key: Key
+    ticket: str
+    queries: list[Query] = []
+    page: str = ""  # Continues an earlier answer.
+    subscribe: bool = True
+
+
+class ViewReply(msgspec.Struct, frozen=True):
+    """Objects with their resourceVersions, each beside the index of the query that it answers."""
+
+    items: list[tuple[int, str, msgspec.Raw]]
+    next_page: str = ""
+
+
+class Done(msgspec.Struct, frozen=True):
+    key: Key
+    ticket: str
+    outcome: Outcome
+    again: float | None = None  # Seconds until the key wants a run, whatever happens.
+    rest: float = 0.0  # Seconds before its next run at the earliest.
+    wrote: list[tuple[Key, str]] = []  # With resourceVersions. The next run waits for the cache to see them.
+    wakes: list[Key] = []
+    pause: float = 0.0  # What a server asked for with Retry-After.
+    ready: bool | None = None  # None where the key stands for no user's object, or the run learned nothing.
+
+
+class Report(msgspec.Struct, frozen=True):
+    key: Key
+    uid: str
+    version: str
+    current: Object  # The status at that version, which saves a read.
+    status: Status | None
+    notices: list[Notice]
+
+
+class Reported(msgspec.Struct, frozen=True):
+    version: str = ""  # Of the object, if its status was written.
+    stale: bool = False
+
+
+class Empty(msgspec.Struct, frozen=True):
+    pass

@@ -1,0 +1,1 @@
+"""A distributed work queue on JetStream. `docs/architecture.md` has the protocol."""

@@ -1,0 +1,216 @@
+"""Settings come from the environment: the official operator's names, and ours under `FANTAIL_`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, TypeVar, get_args
+from urllib.parse import urlsplit
+
+import msgspec
+
+from fantail import __version__, syntax
+from fantail.objects import digest, to_json
+
+BAD_SETTING = 2  # The exit status.
+DEFAULT_LOGIN_SERVER = "https://controlplane.tailscale.com"
+ACCOUNT_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+IDENTITY_TOKEN_FILE = "/var/run/secrets/tailscale/serviceaccount/token"
+
+ControlApi = Literal["tailscale", "headscale", "headscale-v1"]
+_Choice = TypeVar("_Choice", bound=str)
+
+
+class BadSetting(Exception):
+    """One line that names the setting."""
+
+
+class ProxySettings(msgspec.Struct, frozen=True, kw_only=True):
+    """Everything that shapes a plan. Workers must agree with the watcher on all of it."""
+
+    namespace: str = "tailscale"
+    login_server: str = DEFAULT_LOGIN_SERVER
+    control_api: ControlApi = "tailscale"
+    proxy_image: str = "tailscale/tailscale:latest"
+    k8s_proxy_image: str = "tailscale/k8s-proxy:v1.102.3"
+    proxy_tags: tuple[str, ...] = ("tag:k8s",)
+    firewall_mode: str = ""
+    priority_class: str = ""
+    default_class: str = ""
+    ingress_class: str = "tailscale"
+    default_load_balancer: bool = False
+    cluster_domain: str = "cluster.local"
+    debug: bool = False
+    operator_secret: str = ""
+    operator_hostname: str = "tailscale-operator"
+    operator_tags: tuple[str, ...] = ("tag:k8s-operator",)
+    api_server_proxy: Literal["", "auth", "noauth"] = ""
+    konnectivity: bool = False
+    audit_seconds: int = 300
+
+    def fingerprint(self) -> str:
+        return digest(__version__ + to_json(self))[:16]
+
+
+class CredentialSettings(msgspec.Struct, frozen=True, kw_only=True):
+    client_id: str = ""
+    client_id_file: str = ""
+    client_secret_file: str = ""
+    identity_token_file: str = IDENTITY_TOKEN_FILE
+    api_key_file: str = ""
+    headscale_user: str = ""
+    service_account: str = "operator"
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    proxies: ProxySettings = ProxySettings()
+    credentials: CredentialSettings = CredentialSettings()
+    logging: str = "info"
+    nats_url: str = "nats://127.0.0.1:4222"
+    nats_passwords: dict[str, str] = {}  # By user; the empty name serves any.
+    slots: int = 32
+    kube_concurrency: int = 16
+    tailscale_rate: int = 100
+    health_port: int = 0
+
+
+class _Environment:
+    """Empty means unset, as it does for the official operator."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self.variables = variables
+
+    def text(self, name: str, default: str = "") -> str:
+        return self.variables.get(name) or default
+
+    def matching(self, name: str, default: str, pattern: str, wanted: str) -> str:
+        value = self.text(name, default)
+        if value and not re.fullmatch(pattern, value):
+            raise BadSetting(f"{name} must be {wanted}, not {syntax.quote(value)}")
+        return value
+
+    def object_name(self, name: str, default: str = "") -> str:
+        return self.matching(name, default, r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", "a lower-case DNS name")
+
+    def choice(self, name: str, default: _Choice, choices: tuple[_Choice, ...]) -> _Choice:
+        value = self.matching(name, default, "|".join(choices), f"one of {', '.join(choices)}")
+        return next((choice for choice in choices if choice == value), default)
+
+    def switch(self, name: str) -> bool:
+        return self.choice(name, "false", ("true", "false")) == "true"
+
+    def number(self, name: str, default: int, low: int, high: int) -> int:
+        wanted = f"a whole number from {low} to {high}"
+        value = int(self.matching(name, str(default), r"[0-9]{1,9}", wanted))
+        if not low <= value <= high:
+            raise BadSetting(f"{name} must be {wanted}, not {value}")
+        return value
+
+    def tags(self, name: str, default: str) -> tuple[str, ...]:
+        tags = tuple(tag.strip() for tag in self.text(name, default).split(","))
+        if wrong := [tag for tag in tags if not syntax.is_tag(tag)]:
+            raise BadSetting(f"{name} must list tags such as tag:k8s, not {syntax.quote(wrong[0])}")
+        return tags
+
+    def image(self, name: str, default: str) -> str:
+        image = self.text(name, default)
+        if syntax.image_problems(name, image):
+            raise BadSetting(f"{name} must be an image reference, not {syntax.quote(image)}")
+        return image
+
+    def url(self, name: str, default: str, *schemes: str) -> str:
+        url = self.text(name, default).rstrip("/")
+        if not is_url(url, *schemes):  # The value is not repeated, since it may hold a password.
+            raise BadSetting(f"{name} must be a URL such as {default}, without credentials or a query")
+        return url
+
+
+def is_url(url: str, *schemes: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        plain = not (parts.username or parts.query or parts.fragment or re.search(r"\s", url))
+        return parts.scheme in schemes and bool(parts.hostname) and parts.port != 0 and plain
+    except ValueError:
+        return False
+
+
+def load(variables: Mapping[str, str]) -> Settings:
+    env = _Environment(variables)
+    prefix = "FANTAIL_NATS_PASSWORD"
+    return Settings(
+        proxies=_proxy_settings(env),
+        credentials=CredentialSettings(
+            client_id=env.text("CLIENT_ID"),
+            client_id_file=env.text("CLIENT_ID_FILE"),
+            client_secret_file=env.text("CLIENT_SECRET_FILE"),
+            identity_token_file=env.text("FANTAIL_IDENTITY_TOKEN_FILE", IDENTITY_TOKEN_FILE),
+            api_key_file=env.text("FANTAIL_API_KEY_FILE"),
+            headscale_user=env.text("FANTAIL_HEADSCALE_USER"),
+            service_account=env.object_name("OPERATOR_SERVICE_ACCOUNT_NAME", "operator"),
+        ),
+        logging=env.choice("OPERATOR_LOGGING", "info", ("info", "debug", "dev")),
+        nats_url=env.url("FANTAIL_NATS_URL", "nats://127.0.0.1:4222", "nats", "tls"),
+        nats_passwords={
+            name.removeprefix(prefix).lstrip("_").lower().replace("_", "-"): value
+            for name, value in variables.items()
+            if name.startswith(prefix) and value
+        },
+        slots=env.number("FANTAIL_SLOTS", 32, 1, 512),
+        kube_concurrency=env.number("FANTAIL_KUBE_CONCURRENCY", 16, 1, 512),
+        tailscale_rate=env.number("FANTAIL_TAILSCALE_RATE", 100, 1, 100_000),
+        health_port=env.number("FANTAIL_HEALTH_PORT", 0, 0, 65_535),
+    )
+
+
+def _proxy_settings(env: _Environment) -> ProxySettings:
+    defaults = ProxySettings()
+    own_namespace = _read(ACCOUNT_NAMESPACE_FILE).strip()
+    namespace = env.matching("OPERATOR_NAMESPACE", own_namespace, r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a namespace")
+    if not namespace:
+        raise BadSetting("OPERATOR_NAMESPACE must be set outside a Pod")
+    found_domain = cluster_domain(_read(Path("/etc/resolv.conf")), own_namespace or namespace)
+    return ProxySettings(
+        namespace=namespace,
+        login_server=env.url("OPERATOR_LOGIN_SERVER", DEFAULT_LOGIN_SERVER, "http", "https"),
+        control_api=env.choice("FANTAIL_CONTROL_API", defaults.control_api, get_args(ControlApi)),
+        proxy_image=env.image("PROXY_IMAGE", defaults.proxy_image),
+        k8s_proxy_image=env.image("K8S_PROXY_IMAGE", defaults.k8s_proxy_image),
+        proxy_tags=env.tags("PROXY_TAGS", "tag:k8s"),
+        firewall_mode=env.choice("PROXY_FIREWALL_MODE", "", ("auto", "iptables", "nftables")),
+        priority_class=env.object_name("PROXY_PRIORITY_CLASS_NAME"),
+        default_class=env.object_name("PROXY_DEFAULT_CLASS"),
+        ingress_class=env.object_name("OPERATOR_INGRESS_CLASS_NAME", defaults.ingress_class),
+        default_load_balancer=env.text("OPERATOR_DEFAULT_LOAD_BALANCER") == "true",
+        cluster_domain=env.object_name("FANTAIL_CLUSTER_DOMAIN", found_domain),
+        debug=env.text("OPERATOR_LOGGING") in ("debug", "dev"),
+        operator_secret=env.object_name("OPERATOR_SECRET"),
+        operator_hostname=env.text("OPERATOR_HOSTNAME", defaults.operator_hostname),
+        operator_tags=env.tags("OPERATOR_INITIAL_TAGS", "tag:k8s-operator"),
+        api_server_proxy=_api_server_proxy(env),
+        konnectivity=env.switch("FANTAIL_KONNECTIVITY"),
+        audit_seconds=env.number("FANTAIL_AUDIT_SECONDS", defaults.audit_seconds, 1, 86_400),
+    )
+
+
+def _api_server_proxy(env: _Environment) -> Literal["", "auth", "noauth"]:
+    if env.text("AUTH_PROXY") and env.text("APISERVER_PROXY"):
+        raise BadSetting("AUTH_PROXY and APISERVER_PROXY cannot both be set; keep APISERVER_PROXY")
+    mode = env.choice("APISERVER_PROXY", "false", ("true", "noauth", "false"))
+    if mode == "noauth":
+        return "noauth"
+    return "auth" if mode == "true" or env.text("AUTH_PROXY") == "true" else ""
+
+
+def cluster_domain(resolv_conf: str, namespace: str) -> str:
+    """The kubelet starts a Pod's search list with `<namespace>.svc.D`, `svc.D` and `D`."""
+    for line in resolv_conf.splitlines():
+        match [word.rstrip(".") for word in line.split()]:
+            case ["search", first, second, domain, *_] if (first, second) == (f"{namespace}.{second}", f"svc.{domain}"):
+                return domain
+    return "cluster.local"
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

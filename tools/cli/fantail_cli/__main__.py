@@ -1,0 +1,3 @@
+from fantail_cli.main import main
+
+main()

@@ -1,0 +1,128 @@
+"""`fantail demo`: the operator at work on the examples, with no cluster or account."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import anyio
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from fantail_sandbox import programs
+from fantail_sandbox.progress import Row, rows
+from fantail_sandbox.waiting import SandboxError, until_signalled
+from fantail_sandbox.world import World, open_world
+
+DEADLINE_SECONDS = 90
+INTERRUPTED = 130
+
+Show = Callable[[list[Row]], None]
+
+
+def run(*, once: bool) -> int:
+    """Run until Ctrl-C or, with `once`, until every example is Ready. Returns the exit status."""
+    try:
+        for name in programs.SANDBOX_PROGRAMS:
+            programs.find(name)
+        return anyio.run(_demonstrate, _console(stderr=False), once)
+    except (programs.ProgramError, SandboxError) as error:
+        _console(stderr=True).print(f"The demo failed: {error}")
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def examples() -> list[Path]:
+    """The example manifests: in the package when installed from a wheel, else at the top of the checkout."""
+    here = Path(__file__).resolve().parent
+    folder = here / "examples" if (here / "examples").is_dir() else here.parents[2] / "examples"
+    if files := sorted(folder.glob("*.yaml")):
+        return files
+    raise SandboxError(f"there are no examples in {folder}")
+
+
+def _console(*, stderr: bool) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+async def _demonstrate(console: Console, once: bool) -> int:
+    console.print("Real: etcd, kube-apiserver, kube-controller-manager, NATS and Fantail's four services.")
+    console.print("Simulated: the tailnet, Nodes, Pods and proxies. No container runs and no traffic flows.")
+    console.print("Starting the cluster...")
+    async with until_signalled(), open_world() as world:
+        console.print("Starting Fantail...")
+        await world.operator.up()
+        await world.apply(*(file.read_text() for file in examples()))
+        console.print(f"Applied {examples()[0].parent}")
+        if not once:
+            _invite(console, world)
+        with _table(console) if console.is_terminal else _lines(console) as show:
+            await (_until_ready(world, show) if once else _forever(world, show))
+        console.print(f"All {len(rows(world))} objects are Ready.")
+        return 0
+    return INTERRUPTED if once else 0
+
+
+def _invite(console: Console, world: World) -> None:
+    console.print("\nPlay with it from another terminal; Ctrl-C here removes everything.\n")
+    console.print(f"  export KUBECONFIG={world.control_plane.kubeconfig('admin')}")
+    console.print("  kubectl get proxygroups,connectors,statefulsets,pods -A")
+    console.print(f"  tail -f {world.operator.log}\n")
+
+
+async def _until_ready(world: World, show: Show) -> None:
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    while waiting := [row for row in await _look(world, show) if not row.ready]:
+        if time.monotonic() > deadline:
+            reasons = "".join(f"\n  {row.kind} {row.where}: {row.detail}" for row in waiting)
+            raise world.operator.failure(f"not Ready after {DEADLINE_SECONDS} s:{reasons}")
+
+
+async def _forever(world: World, show: Show) -> None:
+    while True:
+        await _look(world, show)
+
+
+async def _look(world: World, show: Show) -> list[Row]:
+    await anyio.sleep(0.1)
+    try:
+        world.operator.check()
+    except SandboxError as error:
+        raise world.operator.failure(str(error)) from None
+    now = rows(world)
+    show(now)
+    return now
+
+
+@contextlib.contextmanager
+def _table(console: Console) -> Iterator[Show]:
+    shown: list[Row] = []
+
+    def show(now: list[Row]) -> None:
+        if now != shown:
+            shown[:] = now
+            table = Table("Kind", "Name", "State", "Detail", caption="The tailnet and the Pods are simulated.")
+            for row in now:
+                state = Text("Ready", "green") if row.ready else Text("Waiting", "yellow")
+                table.add_row(row.kind, row.where, state, Text(row.detail))
+            live.update(table, refresh=True)
+
+    with Live(console=console, auto_refresh=False) as live:
+        yield show
+
+
+@contextlib.contextmanager
+def _lines(console: Console) -> Iterator[Show]:
+    shown: list[Row] = []
+
+    def show(now: list[Row]) -> None:
+        for row in now:
+            if row not in shown:
+                state = "Ready" if row.ready else "Waiting"
+                console.print(f"{state:8}{row.kind:11}{row.where:16} {row.detail}".rstrip())
+        shown[:] = now
+
+    yield show
