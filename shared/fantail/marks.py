@@ -36,6 +36,7 @@ DEVICES = "fantail/devices"  # The devices of a StatefulSet, in case its Secrets
 FULL_PARENT_NAME = "fantail/parent"  # On a child whose parent's name does not fit in a label.
 KEY = "fantail/key"  # On a config Secret: the ID and age of its auth key.
 MADE_FOR = "fantail/made-for"  # The parent of a child whose official labels name none.
+NODE_PORTS = "fantail/node-ports"  # On a ProxyClass: the cluster's NodePort range when the class was last edited.
 OPERATOR_IDS = "fantail/operator-ids"  # On the identity ConfigMap: every ID that is ours, the current one first.
 OWNED = "fantail/owned"  # The label and annotation keys that we set, and may remove.
 REFUSED = "fantail/refused"  # On a group's ConfigMap: members that do not fit.

@@ -23,7 +23,6 @@ class LiveOutside:
         self, kube: Kube, namespace: str, tailnets: Tailnets, ask: Callable[[Configure], Awaitable[Configured | None]]
     ) -> None:
         self._kube, self._namespace, self._tailnets, self._ask = kube, namespace, tailnets, ask
-        self._node_ports: tuple[int, int] | None = None
 
     async def tailnet(self, view: View, name: str) -> Tailnet:
         return await self._tailnets.client(view, name)
@@ -32,17 +31,16 @@ class LiveOutside:
         return await self._ask(request)
 
     async def node_port_range(self) -> tuple[int, int] | None:
-        """The API server names the range when it refuses a port outside it."""
-        if self._node_ports is None:
-            spec = {"type": "NodePort", "ports": [{"port": 1, "nodePort": 777777}]}
-            try:
-                await self._kube.create(manifest("Service", self._namespace, "fantail-probe", spec=spec), dryRun="All")
-            except KubeError as error:
-                if not 400 <= error.status < 429:
-                    raise
-                if found := re.search(r"range of valid ports is (\d+)-(\d+)", str(error)):
-                    self._node_ports = int(found[1]), int(found[2])
-        return self._node_ports
+        """The API server names the range when it refuses a port outside it. A dry run skips that check."""
+        spec = {"type": "NodePort", "ports": [{"port": 1, "nodePort": 777777}]}
+        try:
+            await self._kube.create(manifest("Service", self._namespace, "test-node-port-range", spec=spec))
+        except KubeError as error:
+            if not 400 <= error.status < 429:
+                raise
+            if found := re.search(r"range of valid ports is (\d+)-(\d+)", str(error)):
+                return int(found[1]), int(found[2])
+        return None
 
     async def resolve(self, hostname: str) -> list[str]:
         with anyio.move_on_after(RESOLVE_SECONDS), suppress(OSError, UnicodeError):

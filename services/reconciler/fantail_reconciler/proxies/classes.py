@@ -21,8 +21,19 @@ class Surroundings(NamedTuple):
     """What a class's validity depends on, besides itself."""
 
     has_monitors: bool = True
-    node_ports: tuple[int, int] | None = None
     classes: tuple[Object, ...] = ()
+
+
+class NodePorts(msgspec.Struct, frozen=True):
+    """The `fantail/node-ports` annotation. Finding the range out takes a write, which a restart must not repeat."""
+
+    generation: int = 0
+    low: int = 1
+    high: int = 65535
+
+    @classmethod
+    def read(cls, proxy_class: Object) -> "NodePorts":
+        return marks.read_record(proxy_class, marks.NODE_PORTS, cls) or cls()
 
 
 class Chosen(NamedTuple):
@@ -58,7 +69,7 @@ async def surroundings(scene: Scene, proxy_class: Object) -> Surroundings:
     if not has_ports and not dig(proxy_class, "spec", "metrics", "serviceMonitor", "enable"):
         return Surroundings()
     monitors, classes = await scene.gather(queries.served("ServiceMonitor"), queries.every("ProxyClass"))
-    return Surroundings(bool(monitors), await scene.outside.node_port_range() if has_ports else None, tuple(classes))
+    return Surroundings(bool(monitors), tuple(classes))
 
 
 def spec_of(proxy_class: Object) -> ProxyClassSpec:
@@ -66,8 +77,7 @@ def spec_of(proxy_class: Object) -> ProxyClassSpec:
 
 
 def problems(proxy_class: Object, around: Surroundings) -> list[str]:
-    spec = spec_of(proxy_class)
-    return _own_problems(spec, around) or _port_clash(proxy_class, spec, around)
+    return _own_problems(proxy_class, around) or _port_clash(proxy_class, spec_of(proxy_class), around)
 
 
 def port_ranges(spec: ProxyClassSpec) -> list[tuple[int, int]]:
@@ -75,7 +85,8 @@ def port_ranges(spec: ProxyClassSpec) -> list[tuple[int, int]]:
     return [(entry.port, entry.end_port or entry.port) for entry in ports]
 
 
-def _own_problems(spec: ProxyClassSpec, around: Surroundings) -> list[str]:
+def _own_problems(proxy_class: Object, around: Surroundings) -> list[str]:
+    spec = spec_of(proxy_class)
     pod, monitor = spec.stateful_set.pod, spec.metrics and spec.metrics.service_monitor
     found = [
         *syntax.label_problems(".spec.statefulSet.labels", spec.stateful_set.labels),
@@ -90,7 +101,7 @@ def _own_problems(spec: ProxyClassSpec, around: Surroundings) -> list[str]:
         found.append(f"{_POD}.tailscaleInitContainer.debug: Forbidden: only the main container can be debugged")
     if monitor and monitor.enable and not around.has_monitors:
         found.append(".spec.metrics.serviceMonitor: the cluster lacks the CRD servicemonitors.monitoring.coreos.com")
-    return found + _range_problems(port_ranges(spec), around.node_ports)[:1]
+    return found + _range_problems(port_ranges(spec), NodePorts.read(proxy_class))[:1]
 
 
 def _container_problems(path: str, container: Container) -> list[str]:
@@ -100,8 +111,8 @@ def _container_problems(path: str, container: Container) -> list[str]:
     return found
 
 
-def _range_problems(ranges: list[tuple[int, int]], allowed: tuple[int, int] | None) -> list[str]:
-    low, high = allowed or (1, 65535)
+def _range_problems(ranges: list[tuple[int, int]], allowed: NodePorts) -> list[str]:
+    low, high = allowed.low, allowed.high
     found = [f"{_PORTS}: endPort {last} is below port {first}" for first, last in ranges if last < first]
     outside = [ports for ports in ranges if not low <= ports[0] <= ports[1] <= high]
     found += [f"{_PORTS}: {_shown(ports)} is outside the cluster's NodePort range {low}-{high}" for ports in outside]
@@ -117,7 +128,7 @@ def _port_clash(proxy_class: Object, spec: ProxyClassSpec, around: Surroundings)
     held: list[tuple[tuple[int, int], str]] = []
     for older in sorted((other for other in rivals if age_order(other) < age_order(proxy_class)), key=age_order):
         ranges = port_ranges(spec_of(older))
-        if not _own_problems(spec_of(older), around) and not _clashes(ranges, held):
+        if not _own_problems(older, around) and not _clashes(ranges, held):
             held += [(ports, name_of(older)) for ports in ranges]
     return _clashes(port_ranges(spec), held)[:1]
 

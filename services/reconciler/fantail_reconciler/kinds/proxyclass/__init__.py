@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from fantail import marks, syntax
 from fantail.conditions import Notice, fails, holds
-from fantail.objects import Key, Object, generation_of, is_deleting
+from fantail.kube.patches import patched
+from fantail.objects import Key, Object, generation_of, is_deleting, to_json
 from fantail.plan import Plan
 from fantail_reconciler.proxies import classes
 from fantail_reconciler.scene import Scene
@@ -19,13 +20,18 @@ _OURS = {"EXPERIMENTAL_TS_CONFIGFILE_PATH", "EXPERIMENTAL_ALLOW_PROXYING_CLUSTER
 
 class Snapshot(NamedTuple):
     proxy_class: Object | None
-    around: classes.Surroundings
+    around: classes.Surroundings = classes.Surroundings()
+    node_ports: classes.NodePorts | None = None  # If they were probed just now.
 
 
 async def observe(scene: Scene, key: Key) -> Snapshot:
     found = await scene.get(key)
-    wanted = found and not is_deleting(found)
-    return Snapshot(found, await classes.surroundings(scene, found) if found and wanted else classes.Surroundings())
+    if found is None or is_deleting(found):
+        return Snapshot(found)
+    probed = None
+    if classes.spec_of(found).static_endpoints and classes.NodePorts.read(found).generation != generation_of(found):
+        probed = classes.NodePorts(generation_of(found), *(await scene.outside.node_port_range() or ()))
+    return Snapshot(found, await classes.surroundings(scene, found), probed)
 
 
 def plan(seen: Snapshot) -> Plan:
@@ -33,10 +39,11 @@ def plan(seen: Snapshot) -> Plan:
     if proxy_class is None or is_deleting(proxy_class):
         plan.let_go(marks.FINALIZER)
         return plan
-    plan.hold(marks.FINALIZER)
+    record = {"metadata": {"annotations": {marks.NODE_PORTS: to_json(seen.node_ports)}}} if seen.node_ports else {}
+    plan.hold(marks.FINALIZER, record)
     variables = classes.spec_of(proxy_class).stateful_set.pod.tailscale_container.env
     plan.notices += filter(None, (_warning(variable.name) for variable in variables))
-    if problems := classes.problems(proxy_class, seen.around):
+    if problems := classes.problems(patched(proxy_class, record), seen.around):
         message = f"ProxyClass is not valid: {syntax.aggregate(problems)}"
         return plan.wait(
             fails(READY, "ProxyClassInvalid", message, generation_of(proxy_class)), event="ProxyClassInvalid"

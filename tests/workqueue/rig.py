@@ -1,0 +1,97 @@
+"""A real nats-server, the watcher's dispatcher, and workers whose runs a test writes."""
+
+import os
+import secrets
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio
+
+from fantail.bus import stay_connected
+from fantail.messages import Done
+from fantail.objects import Key
+from fantail.queries import named
+from fantail.queue.stream import Stream, Timing
+from fantail.queue.views import from_watcher
+from fantail.queue.worker import Worker
+from fantail.service import Health
+from fantail.settings import Settings, load
+from fantail_sandbox.processes import Process, reserved_port
+from fantail_sandbox.waiting import background
+from fantail_watcher.cache import WHOLE, Cache, Part, Projection
+from fantail_watcher.dispatcher import Dispatcher
+
+TIMING = Timing(ack_wait=2.0, lease=1.5, heartbeat=0.3, pull=0.5, hello=0.2)
+USERS = ("watcher", "reconciler", "status", "k8s-proxy-config")
+
+
+def key(name):
+    return Key("Connector", "", str(name))
+
+
+async def work(settings, run, slots=4, fingerprint="same"):
+    """`run` gets a key and the value that the watcher has for it, and may give an outcome."""
+
+    async def session(bus):
+        async def one(item):
+            [found] = await from_watcher(bus, item)([named(item.key.kind, item.key.name)], True)
+            return Done(item.key, item.ticket, await run(item.key, found[0]["value"]) or "ok")
+
+        await Worker(bus, "reconcile", one, slots=slots, fingerprint=fingerprint, timing=TIMING).work()
+
+    await stay_connected(settings, "reconciler", Health(), session)
+
+
+class Rig:
+    def __init__(self, folder, port, tasks):
+        self.folder, self.tasks, self.cache, self.dispatcher = folder, tasks, Cache(), None
+        self.settings = Settings(
+            nats_url=f"nats://127.0.0.1:{port}", nats_passwords={u: secrets.token_hex() for u in USERS}
+        )
+        passwords = self.settings.nats_passwords.items()
+        self.environment = {f"FANTAIL_NATS_PASSWORD_{user.upper().replace('-', '_')}": word for user, word in passwords}
+        self.environment |= {"FANTAIL_NATS_URL": self.settings.nats_url, "OPERATOR_NAMESPACE": "none"}
+        self.processes, self._stream = [], Stream(TIMING)
+        self.nats = self.spawn("-m", "fantail_cli", "nats")
+
+    def spawn(self, *arguments):
+        process = Process("child", [sys.executable, *arguments], self.folder / "log", os.environ | self.environment)
+        process.start()
+        self.processes.append(process)
+        return process
+
+    def set(self, which, value):
+        projection = Projection({WHOLE: Part({"value": value}, (named(which.kind, which.name),))}, (which,))
+        change = self.cache.put(which, "1", projection)
+        if self.dispatcher:
+            self.dispatcher.changed(which, "1", change)
+
+    def worker(self, run, **options):
+        self.tasks.start_soon(lambda: work(self.settings, run, **options))
+
+    async def dispatch(self, bus):
+        self.dispatcher = Dispatcher(bus, self._stream, self.cache, "same", frozenset())
+        await self.dispatcher.run()
+
+
+@asynccontextmanager
+async def open_rig(folder):
+    with reserved_port() as port:
+        async with background() as tasks:
+            rig = Rig(folder, port, tasks)
+            tasks.start_soon(stay_connected, rig.settings, "watcher", Health(), rig.dispatch)
+            try:
+                yield rig
+            finally:
+                for process in rig.processes:
+                    process.kill()
+
+
+if __name__ == "__main__":  # A worker in a process of its own, which takes a key and never finishes.
+
+    async def hang(which, value):
+        Path(sys.argv[1]).write_text(which.name)
+        await anyio.sleep_forever()
+
+    anyio.run(work, load(os.environ), hang)
