@@ -1,0 +1,41 @@
+"""Commands for installing and removing Fantail. Each imports what it needs, so loading this module costs nothing."""
+
+import os
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def uninstall(
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-n", envvar="OPERATOR_NAMESPACE", help="The proxies' namespace.")
+    ] = "tailscale",
+    context: Annotated[str | None, typer.Option(help="The kubeconfig context to use.")] = None,
+    keep_proxies: Annotated[bool, typer.Option("--keep-proxies", help="Only release the finalizers.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. Without this, it only lists what it would do.")] = False,
+    timeout: Annotated[int, typer.Option(min=1, help="Give up after so many seconds.")] = 300,
+) -> None:
+    """Remove every proxy, device and finalizer, once the operator has stopped. Your own objects stay."""
+    import anyio
+
+    from fantail import settings
+    from fantail_cli.uninstall import Request, run
+
+    loaded = settings.load({**os.environ, "OPERATOR_NAMESPACE": namespace})
+    raise typer.Exit(anyio.run(run, loaded, Request(context, keep_proxies, yes, timeout)))
+
+
+@app.command("nats-passwords", hidden=True)
+def nats_passwords(secret: Annotated[str, typer.Argument(help="An existing Secret, as NAMESPACE/NAME.")]) -> None:
+    """Give each service that lacks one a random NATS password. The chart runs this before nats-server."""
+    import anyio
+
+    from fantail_cli.passwords import fill
+
+    namespace, _, name = secret.partition("/")
+    if not namespace or not name:
+        raise typer.BadParameter("it must look like tailscale/fantail-nats", param_hint="SECRET")
+    raise typer.Exit(anyio.run(fill, namespace, name))
