@@ -8,8 +8,10 @@ import typer
 
 from fantail import __version__, settings
 from fantail.settings import BAD_SETTING, BadSetting
+from fantail_cli import admin
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(admin.app)
 
 
 def _print_version(asked: bool) -> None:
