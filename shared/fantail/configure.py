@@ -5,12 +5,13 @@ import msgspec
 from fantail.api.proxyclass import ProxyClassSpec
 from fantail.api.proxygroup import ProxyGroupSpec
 from fantail.objects import Object
+from fantail.options import EndpointSource
 
 
 class Node(msgspec.Struct, frozen=True):
     name: str
     ready: bool
-    addresses: list[str]
+    addresses: list[tuple[str, str]]  # Each with its type, or with the annotation that gives it.
 
 
 class Replica(msgspec.Struct, frozen=True):
@@ -20,15 +21,17 @@ class Replica(msgspec.Struct, frozen=True):
     node_port: int = 0
     endpoints: list[str] = []
     listens_on: int = 0  # The UDP port that its proxy really uses, where that is not `PORT`.
+    balancer: list[str] = []  # The addresses of its load balancer.
 
 
 class Configure(msgspec.Struct, frozen=True, kw_only=True):
-    group: str
-    spec: ProxyGroupSpec
+    name: str  # Of the StatefulSet.
     proxy_class: ProxyClassSpec
-    login_url: str
-    debug: bool
     replicas: list[Replica]
+    group: ProxyGroupSpec | None = None  # Any other proxy gets only its endpoints.
+    login_url: str = ""
+    debug: bool = False
+    source: EndpointSource = ""
     port: int = 0  # `PORT` in the Pod template that it has.
     nodes: list[Node] = []  # Those that the class selects.
     taken_ports: list[int] = []  # By every Service but these replicas'.
@@ -37,11 +40,11 @@ class Configure(msgspec.Struct, frozen=True, kw_only=True):
 class ReplicaConfig(msgspec.Struct, frozen=True):
     file: str
     config: Object
-    node_port: int = 0
+    node_port: int = 0  # 0 behind a load balancer.
     target_port: int = 0
 
 
 class Configured(msgspec.Struct, frozen=True):
     replicas: list[ReplicaConfig] = []
-    port: int = 0  # `PORT`, if the group has static endpoints.
+    port: int = 0  # `PORT`, if there are static endpoints.
     problem: str = ""

@@ -16,6 +16,9 @@ GROUP_SERVICE_FINALIZER = "tailscale.com/service-pg-finalizer"
 API_SERVER_FINALIZER = "tailscale.com/kube-apiserver-finalizer"
 DNS_FINALIZER = "tailscale.com/dns-records-reconciler"
 
+EGRESS_GATE = "tailscale.com/egress-services"
+INGRESS_GATE = "fantail/advertising"
+
 MANAGED = "tailscale.com/managed"
 PARENT_NAME = "tailscale.com/parent-resource"
 PARENT_NAMESPACE = "tailscale.com/parent-resource-ns"
@@ -40,6 +43,7 @@ NODE_PORTS = "fantail/node-ports"  # On a ProxyClass: the cluster's NodePort ran
 OPERATOR_IDS = "fantail/operator-ids"  # On the identity ConfigMap: every ID that is ours, the current one first.
 OWNED = "fantail/owned"  # The label and annotation keys that we set, and may remove.
 REFUSED = "fantail/refused"  # On a group's ConfigMap: members that do not fit.
+ROLLOUT = "fantail/rollout"  # On a StatefulSet: its place in a rollout.
 TAGS = "fantail/tags"  # On a config Secret: the tags last given to its device.
 TAILNET = "fantail/tailnet"  # On a config Secret: the Tailnet of its device, if not the default.
 TEMPLATE = "fantail/template"  # On a workload: hash of the wanted Pod template, and the generation that has it.
@@ -55,6 +59,15 @@ def audit_key(tailnet: str) -> Key:
 
 def policy_key(namespace: str) -> Key:
     return Key("Policies", "", namespace)
+
+
+class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The `fantail/rollout` annotation."""
+
+    proxy_class: str
+    batch: int
+    granted: int = 0  # When.
+    trouble: str = ""
 
 
 PARENT_TYPES = {

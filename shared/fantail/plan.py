@@ -64,7 +64,7 @@ class LogOut(msgspec.Struct, frozen=True):
     """Delete the device, and revoke the unused key, that a replica's Secrets hold at this moment."""
 
     tailnet: str
-    state: Key
+    state: Key | None  # None spares the device.
     config: Key
 
 
@@ -84,6 +84,12 @@ class Retag(msgspec.Struct, frozen=True):
     tags: list[str]
 
 
+class Rename(msgspec.Struct, frozen=True):
+    tailnet: str
+    node_id: str
+    name: str
+
+
 class PutService(msgspec.Struct, frozen=True):
     tailnet: str
     service: TailscaleService
@@ -94,7 +100,9 @@ class DeleteService(msgspec.Struct, frozen=True):
     name: str
 
 
-Step = Ensure | Amend | Delete | Confirm | LogOut | DeleteDevice | RevokeKey | Retag | PutService | DeleteService
+Step = (
+    Ensure | Amend | Delete | Confirm | LogOut | DeleteDevice | RevokeKey | Retag | Rename | PutService | DeleteService
+)
 
 
 class Plan(msgspec.Struct, kw_only=True):

@@ -90,6 +90,16 @@ def certificates_of(group: str) -> Query:
     return Query(f"certificates {group}")
 
 
+def turns_in(proxy_class: str) -> Query:
+    """The StatefulSets that take part in a class's rollout."""
+    return Query(f"turns {proxy_class}")
+
+
+def device(node_id: str) -> Query:
+    """One object while a Secret here holds this device."""
+    return Query(f"device {node_id}")
+
+
 def users_of(tailnet: str) -> Query:
     """Whatever still needs a Tailnet's credentials to clean up."""
     return Query(f"users {tailnet}")

@@ -30,6 +30,7 @@ RESOURCES = {
     "EndpointSlice": Resource("discovery.k8s.io/v1", "endpointslices"),
     "Ingress": Resource("networking.k8s.io/v1", "ingresses"),
     "Lease": Resource("coordination.k8s.io/v1", "leases"),
+    "PodDisruptionBudget": Resource("policy/v1", "poddisruptionbudgets"),
     "Role": Resource(_RBAC, "roles"),
     "RoleBinding": Resource(_RBAC, "rolebindings"),
     "ValidatingAdmissionPolicy": Resource(_ADMISSION, "validatingadmissionpolicies", namespaced=False),

@@ -10,6 +10,7 @@ import msgspec
 
 from fantail import __version__, syntax
 from fantail.objects import digest, to_json
+from fantail.options import LARGEST_BATCH
 
 BAD_SETTING = 2  # The exit status.
 DEFAULT_LOGIN_SERVER = "https://controlplane.tailscale.com"
@@ -46,6 +47,13 @@ class ProxySettings(msgspec.Struct, frozen=True, kw_only=True):
     api_server_proxy: Literal["", "auth", "noauth"] = ""
     konnectivity: bool = False
     audit_seconds: int = 300
+    installation: str = ""
+    rollout_batch: int = 0
+
+    @property
+    def own_tag(self) -> str:
+        """Marks this installation's devices, which is all that is left to know them by after a rebuild."""
+        return self.installation and f"tag:fantail-{self.installation}"
 
     def fingerprint(self) -> str:
         return digest(__version__ + to_json(self))[:16]
@@ -187,6 +195,13 @@ def _proxy_settings(env: _Environment) -> ProxySettings:
         operator_tags=env.tags("OPERATOR_INITIAL_TAGS", "tag:k8s-operator"),
         api_server_proxy=_api_server_proxy(env),
         konnectivity=env.switch("FANTAIL_KONNECTIVITY"),
+        installation=env.matching(
+            "FANTAIL_INSTALLATION",
+            "",
+            r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?",
+            "up to 40 small letters, digits or hyphens",
+        ),
+        rollout_batch=env.number("FANTAIL_ROLLOUT_BATCH", 0, 0, LARGEST_BATCH),
         audit_seconds=env.number("FANTAIL_AUDIT_SECONDS", defaults.audit_seconds, 1, 86_400),
     )
 

@@ -10,41 +10,29 @@ TAILSCALED_FILE = "cap-106.hujson"
 
 def decide(request: Configure) -> Configured:
     """A pure function, so any instance gives the same answer."""
-    static = request.proxy_class.static_endpoints
-    if static is None or not request.replicas:
-        return Configured([_replica(request, ordinal) for ordinal in range(len(request.replicas))])
+    is_direct = request.replicas and (request.proxy_class.static_endpoints or request.source == "load-balancer")
+    port, replicas = ports.listen_port(request) if is_direct else 0, []
     try:
-        chosen, addresses = (
-            ports.node_ports(request, static.node_port),
-            ports.addresses(request.nodes, static.node_port),
-        )
+        reach = ports.reach(request, port) if port else [ports.Reach(0, [])] * len(request.replicas)
     except ports.Impossible as error:
         return Configured(problem=f"cannot give it static endpoints: {error}")
-    port = ports.listen_port(request)
-    replicas = [
-        _replica(
-            request, ordinal, ports.endpoints(replica, addresses, node_port), node_port, replica.listens_on or port
-        )
-        for ordinal, (replica, node_port) in enumerate(zip(request.replicas, chosen, strict=True))
-    ]
+    for ordinal, (node_port, endpoints) in enumerate(reach):
+        file, config = _config(request, ordinal)
+        target = request.replicas[ordinal].listens_on or port
+        replicas.append(ReplicaConfig(file, config | present(StaticEndpoints=endpoints), node_port, target))
     return Configured(replicas, port)
 
 
-def _replica(
-    request: Configure, ordinal: int, endpoints: list[str] | None = None, node_port: int = 0, target_port: int = 0
-) -> ReplicaConfig:
+def _config(request: Configure, ordinal: int) -> tuple[str, Object]:
+    group, metrics = request.group, request.proxy_class.metrics
+    if group is None:
+        return "", {}
     accepts = bool(request.proxy_class.tailscale and request.proxy_class.tailscale.accept_routes)
-    hostname = f"{request.spec.hostname_prefix or request.group}-{ordinal}"
-    if request.spec.type == "kube-apiserver":
-        # Leaving AcceptRoutes out would keep whatever was in force before.
-        own = {"ServerURL": request.login_url, "Hostname": hostname, "AcceptRoutes": accepts}
-        file, config = K8S_PROXY_FILE, _k8s_proxy(request, ordinal) | own
-    else:
-        file, config = TAILSCALED_FILE, tailscaled_config(request.login_url, hostname, accept_routes=accepts)
-    return ReplicaConfig(file, config | present(StaticEndpoints=endpoints), node_port, target_port)
-
-
-def _k8s_proxy(request: Configure, ordinal: int) -> Object:
-    state, mode, metrics = f"{request.group}-{ordinal}", request.spec.kube_api_server.mode, request.proxy_class.metrics
+    hostname = f"{group.hostname_prefix or request.name}-{ordinal}"
+    if group.type != "kube-apiserver":
+        return TAILSCALED_FILE, tailscaled_config(request.login_url, hostname, accept_routes=accepts)
+    state, mode = f"{request.name}-{ordinal}", group.kube_api_server.mode
     config = k8s_proxy_config(state, mode, debug=request.debug, issues_certificates=ordinal == 0)
-    return config | {"MetricsEnabled": metrics.enable} if metrics else config
+    # Leaving AcceptRoutes out would keep whatever was in force before.
+    config |= {"ServerURL": request.login_url, "Hostname": hostname, "AcceptRoutes": accepts}
+    return K8S_PROXY_FILE, config | {"MetricsEnabled": metrics.enable} if metrics else config

@@ -1,30 +1,47 @@
-"""How a group's replicas are reached from outside: `PORT`, NodePorts and static endpoints."""
+"""How replicas are reached from outside: `PORT`, NodePorts and static endpoints."""
 
 import ipaddress
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from fantail.api.proxyclass import NodePort
-from fantail.configure import Configure, Node, Replica
+from fantail.configure import Configure, Replica
 from fantail.objects import digest, host_port
+from fantail.options import NODE_ADDRESS
 
 MOST_ENDPOINTS = 2
 _LISTEN_PORTS = range(11_000, 30_000)  # Above an egress group's forwarded ports, and below ephemeral ones.
+_ADDRESS_TYPES = {"internal-ip": "InternalIP", "node-annotation": NODE_ADDRESS}
 
 
 class Impossible(Exception):
-    """The message goes into the group's condition."""
+    """The message goes into the parent's condition."""
+
+
+class Reach(NamedTuple):
+    node_port: int
+    endpoints: list[str]
 
 
 def listen_port(request: Configure) -> int:
     """The same even after every Service has been lost, since a new `PORT` restarts every Pod."""
     in_use = [replica.port for replica in request.replicas if replica.port]
-    return in_use[-1] if in_use else request.port or _LISTEN_PORTS[int(digest(request.group), 16) % len(_LISTEN_PORTS)]
+    return in_use[-1] if in_use else request.port or _LISTEN_PORTS[int(digest(request.name), 16) % len(_LISTEN_PORTS)]
 
 
-def node_ports(request: Configure, wanted: NodePort) -> list[int]:
-    ranges = [range(entry.port, (entry.end_port or entry.port) + 1) for entry in wanted.ports]
-    kept = [
-        replica.node_port if any(replica.node_port in ports for ports in ranges) else 0 for replica in request.replicas
+def reach(request: Configure, port: int) -> list[Reach]:
+    static = request.proxy_class.static_endpoints
+    if static is None or request.source == "load-balancer":
+        return [Reach(0, _endpoints(replica, _parsed(replica.balancer), port)) for replica in request.replicas]
+    chosen, addresses = _node_ports(request, static.node_port), _addresses(request, static.node_port)
+    return [
+        Reach(own, _endpoints(replica, addresses, own)) for replica, own in zip(request.replicas, chosen, strict=True)
     ]
+
+
+def _node_ports(request: Configure, wanted: NodePort) -> list[int]:
+    ranges = [range(entry.port, (entry.end_port or entry.port) + 1) for entry in wanted.ports]
+    kept = [one.node_port if any(one.node_port in ports for ports in ranges) else 0 for one in request.replicas]
     taken = {*request.taken_ports, *kept}
     free = (port for ports in ranges for port in ports if port not in taken)
     chosen = [port or next(free, 0) for port in kept]
@@ -36,27 +53,31 @@ def node_ports(request: Configure, wanted: NodePort) -> list[int]:
     return chosen
 
 
-def addresses(nodes: list[Node], wanted: NodePort) -> list[str]:
+def _addresses(request: Configure, wanted: NodePort) -> list[str]:
     """Those of Ready Nodes, if there are any."""
+    nodes = sorted(request.nodes, key=lambda node: node.name)
     selector = ",".join(f"{name}={value}" for name, value in sorted(wanted.selector.items()))
     if not nodes:
         raise Impossible(f"no Node matches the class's selector {selector}" if selector else "the cluster has no Node")
+    kind = _ADDRESS_TYPES.get(request.source, "ExternalIP")
     for candidates in ([node for node in nodes if node.ready], nodes):
-        texts = (text for node in sorted(candidates, key=lambda node: node.name) for text in node.addresses)
-        if found := list(dict.fromkeys(filter(None, map(_parsed, texts)))):
+        if found := _parsed(text for node in candidates for its_kind, text in node.addresses if its_kind == kind):
             return found
-    raise Impossible(f"none of the {len(nodes)} Nodes that the class selects has an ExternalIP address")
+    raise Impossible(f"none of the {len(nodes)} Nodes that the class selects has an {kind} address")
 
 
-def endpoints(replica: Replica, candidates: list[str], node_port: int) -> list[str]:
+def _endpoints(replica: Replica, candidates: list[str], port: int) -> list[str]:
     """The addresses that it has come first, in their order."""
     current = [endpoint.rpartition(":")[0].strip("[]") for endpoint in replica.endpoints]
     chosen = dict.fromkeys([*(address for address in current if address in candidates), *candidates])
-    return [host_port(address, node_port) for address in list(chosen)[:MOST_ENDPOINTS]]
+    return [host_port(address, port) for address in list(chosen)[:MOST_ENDPOINTS]]
 
 
-def _parsed(text: str) -> str:
-    try:
-        return str(ipaddress.ip_address(text))
-    except ValueError:
-        return ""
+def _parsed(texts: Iterable[str]) -> list[str]:
+    found: dict[str, None] = {}
+    for text in texts:
+        try:
+            found[str(ipaddress.ip_address(text.strip()))] = None
+        except ValueError:
+            continue
+    return list(found)

@@ -4,10 +4,9 @@ from typing import NamedTuple, get_args
 
 from fantail import marks, queries, syntax
 from fantail.objects import Key, Object, annotations_of, dig, finalizers_of, is_deleting
+from fantail.options import CONTROL_API
 from fantail.settings import DEFAULT_LOGIN_SERVER, ControlApi, is_url
 from fantail.view import View
-
-CONTROL_API = "fantail/control-api"
 
 
 class Access(NamedTuple):

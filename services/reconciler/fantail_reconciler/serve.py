@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fantail import queries, syntax
 from fantail.conditions import Notice
 from fantail.objects import Key, Object, annotations_of, dig, host_port, key_of, namespace_of
+from fantail.options import APP_PROTOCOL
 from fantail.queries import Query
 
 FUNNEL = "tailscale.com/funnel"
@@ -21,7 +22,7 @@ class Handlers(NamedTuple):
     notices: list[Notice]
 
 
-def is_on(obj: Object, annotation: str) -> bool:
+def is_on(obj: Object | None, annotation: str) -> bool:
     return annotations_of(obj).get(annotation) == "true"
 
 
@@ -95,5 +96,7 @@ def _origin(ingress: Object, backend: Object, backends: Backends) -> tuple[str, 
     number = by_name.get(asked["name"]) if asked.get("name") else asked.get("number")
     if not number:
         return "", f"{key} has no port {syntax.quote(asked.get('name', ''))}"
-    secure = number == 443 or asked.get("name") == "https"
+    protocols = {port.get("appProtocol", "").lower() for port in spec.get("ports", []) if port["port"] == number}
+    declared = is_on(ingress, APP_PROTOCOL) and protocols & {"https", "kubernetes.io/wss"}
+    secure = number == 443 or asked.get("name") == "https" or declared
     return f"{'https+insecure' if secure else 'http'}://{host_port(spec['clusterIP'], number)}", ""

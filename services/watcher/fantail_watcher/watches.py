@@ -39,6 +39,7 @@ def sources(settings: ProxySettings) -> list[Source]:
     home = settings.namespace
     found = [Source(kind) for kind in _EVERYWHERE] + [Source(kind, home) for kind in _IN_OUR_NAMESPACE]
     found += [Source("Event", home, fields="reason=FailedCreate"), Source("ServiceMonitor", home, optional=True)]
+    found.append(Source("PodDisruptionBudget", home))
     optional = [kind.name for kind in KINDS] + ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"]
     if settings.konnectivity:
         optional.append("TenantControlPlane")

@@ -23,6 +23,7 @@ from fantail.plan import (
     KeyRecord,
     LogOut,
     PutService,
+    Rename,
     Retag,
     RevokeKey,
     Step,
@@ -65,6 +66,8 @@ class Applier:
                 await (await self._tailnets(tailnet)).revoke_key(AuthKey(id=key_id, key=""))
             case Retag(tailnet, node_id, tags):
                 await (await self._tailnets(tailnet)).set_tags(node_id, tags)
+            case Rename(tailnet, node_id, name):
+                await (await self._tailnets(tailnet)).rename_device(node_id, name)
             case PutService(tailnet, service):
                 await (await self._tailnets(tailnet)).put_service(service)
             case DeleteService(tailnet, name):
@@ -116,7 +119,7 @@ class Applier:
                 await tailnet.revoke_key(old_key)
 
     async def _log_out(self, step: LogOut) -> None:
-        state = await self._kube.get(step.state)
+        state = await self._kube.get(step.state) if step.state else None
         config = state if step.config == step.state else await self._kube.get(step.config)
         if node_id := proxy_secrets.node_id(proxy_secrets.decoded(state)):
             await (await self._tailnets(step.tailnet)).delete_device(node_id)

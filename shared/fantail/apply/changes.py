@@ -9,6 +9,7 @@ import msgspec
 from fantail import marks
 from fantail.kube.patches import additions, replacement, without_nulls
 from fantail.objects import Object, annotations_of, dig, digest, json_object, pick, present, to_json
+from fantail.options import SAFE_ROLLOUTS
 
 WORKLOADS = ("StatefulSet", "Deployment")
 TARGET_ANNOTATIONS = "tailscale.com/operator-last-set-"
@@ -67,23 +68,40 @@ def _workload_change(current: Object, wanted: Object, meta: Object, owned: Objec
     return patch
 
 
+def restarts(current: Object, wanted: Object) -> bool:
+    """Whether we want another Pod template than the one that we last wrote or adopted."""
+    if stamp := annotations_of(current).get(marks.TEMPLATE):
+        return stamp.partition(":")[0] != template_stamp(wanted, 0).partition(":")[0]
+    return not _runs_alike(current, wanted)
+
+
+def serves_alike(current: Object, wanted: Object) -> bool:
+    """Whether they have the same target and size."""
+    targets = [_template_annotations(workload, TARGET_ANNOTATIONS) for workload in (current, wanted)]
+    return targets[0] == targets[1] and current["spec"]["replicas"] == wanted["spec"]["replicas"]
+
+
 def _runs_alike(current: Object, wanted: Object) -> bool:
     """Official releases differ in their templates, and adopting one must not restart its Pods."""
 
     def essence(workload: Object) -> object:
-        template = workload["spec"]["template"]
-        annotations = dig(template, "metadata", "annotations") or {}
-        targets = {name: value for name, value in annotations.items() if name.startswith(TARGET_ANNOTATIONS)}
-        return template["spec"]["containers"][0]["image"], targets, workload["spec"]["replicas"]
+        main = workload["spec"]["template"]["spec"]["containers"][0]
+        has_port = any(variable["name"] == "PORT" for variable in main.get("env", []))
+        return main["image"], has_port, _template_annotations(workload, SAFE_ROLLOUTS)
 
-    return essence(current) == essence(wanted)
+    return serves_alike(current, wanted) and essence(current) == essence(wanted)
+
+
+def _template_annotations(workload: Object, prefix: str) -> Object:
+    annotations = dig(workload, "spec", "template", "metadata", "annotations") or {}
+    return {name: value for name, value in annotations.items() if name.startswith(prefix)}
 
 
 def _template_change(current: Object, wanted: Object, owned: Object) -> Object:
     old, new = current["spec"]["template"], wanted["spec"]["template"]
     meta = new["metadata"] | _maps(new["metadata"], owned, "pod ")
     for name in dig(old, "metadata", "annotations") or {}:
-        if name.startswith(TARGET_ANNOTATIONS):
+        if name.startswith((TARGET_ANNOTATIONS, "fantail/")):
             meta["annotations"].setdefault(name, None)
     meta["labels"] |= dig(current, "spec", "selector", "matchLabels") or {}  # The selector is immutable.
     return present(metadata=additions(old.get("metadata", {}), meta), spec=replacement(old["spec"], new["spec"]))

@@ -19,6 +19,7 @@ class Operation(StrEnum):
     LIST_DEVICES = "listing devices"
     DELETE_DEVICE = "deleting a device"
     SET_TAGS = "tagging a device"
+    RENAME_DEVICE = "renaming a device"
     GET_SERVICE = "reading a Tailscale Service"
     LIST_SERVICES = "listing Tailscale Services"
     PUT_SERVICE = "writing a Tailscale Service"

@@ -42,6 +42,9 @@ class Tailnet(Protocol):
     async def set_tags(self, node_id: str, tags: list[str]) -> None:
         """A missing device counts as tagged."""
 
+    async def rename_device(self, node_id: str, name: str) -> None:
+        """Its name no longer follows its hostname afterwards. A missing device counts as renamed."""
+
     async def get_service(self, name: str) -> TailscaleService | None: ...
 
     async def list_services(self) -> list[TailscaleService]: ...

@@ -1,6 +1,7 @@
 """Headscale's two APIs: its Tailscale-compatible /api/v2, and its own /api/v1."""
 
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
 
 import msgspec
 
@@ -150,6 +151,11 @@ class HeadscaleV1(_NoServices):
         if _is_number(node_id):
             call = Call(Operation.SET_TAGS, "POST", _NODE + "/tags", node_id, json={"tags": tags}, gone=_NODE_GONE)
             await self._session.call(call)
+
+    async def rename_device(self, node_id: str, name: str) -> None:
+        if _is_number(node_id):
+            path = f"{_NODE}/rename/{quote(name, safe='')}"
+            await self._session.call(Call(Operation.RENAME_DEVICE, "POST", path, node_id, gone=_NODE_GONE))
 
     async def check(self) -> None:
         await self._list_keys()

@@ -110,6 +110,10 @@ class KeysAndDevices:
             Call(Operation.SET_TAGS, "POST", _DEVICE + "/tags", node_id, json={"tags": tags}, gone=_GONE)
         )
 
+    async def rename_device(self, node_id: str, name: str) -> None:
+        call = Call(Operation.RENAME_DEVICE, "POST", _DEVICE + "/name", node_id, json={"name": name}, gone=_GONE)
+        await self._session.call(call)
+
     async def check(self) -> None:
         (await self._session.call(Call(Operation.LIST_KEYS, "GET", _KEYS))).decode(_Keys)
         await self.list_devices()

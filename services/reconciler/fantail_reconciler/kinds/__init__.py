@@ -4,6 +4,7 @@ from fantail.view import Kind
 from fantail_reconciler.kinds import (
     audit,
     connector,
+    gates,
     ingress,
     installation,
     peerrelay,
@@ -11,6 +12,7 @@ from fantail_reconciler.kinds import (
     proxyclass,
     proxygroup,
     recorder,
+    rollout,
     service,
     tailnet,
 )
@@ -22,6 +24,7 @@ _MODULES = {
     "Connector": connector,
     "DNSConfig": nameserver,
     "DNSRecords": records,
+    "Gates": gates,
     "Ingress": ingress,
     "Installation": installation,
     "PeerRelay": peerrelay,
@@ -29,6 +32,7 @@ _MODULES = {
     "ProxyClass": proxyclass,
     "ProxyGroup": proxygroup,
     "Recorder": recorder,
+    "Rollout": rollout,
     "Service": service,
     "Tailnet": tailnet,
 }

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from fantail import marks, queries, syntax
+from fantail import marks, options, queries, syntax
 from fantail.api.proxyclass import Container, ProxyClassSpec
 from fantail.objects import Object, age_order, annotations_of, dig, is_deleting, labels_of, name_of
+from fantail.options import ClassOptions
 from fantail.queries import Query
 from fantail.settings import ProxySettings
 from fantail_reconciler.scene import Scene
@@ -40,6 +41,14 @@ class Chosen(NamedTuple):
     spec: ProxyClassSpec = _NO_CLASS
     problem: str = ""
     missing: bool = False
+    name: str = ""
+    options: ClassOptions = ClassOptions()
+    batch: int = 0  # How many of its proxies may restart at a time, if that is limited.
+
+    @property
+    def moves_listener(self) -> bool:
+        variables = self.spec.stateful_set.pod.tailscale_container.env
+        return any(variable.name == "TS_LOCAL_ADDR_PORT" for variable in variables)
 
 
 def name_for(obj: Object, settings: ProxySettings) -> str:
@@ -55,13 +64,15 @@ def asks(name: str) -> list[Query]:
 
 async def choose(scene: Scene, name: str) -> Chosen:
     if not name:
-        return Chosen()
+        return Chosen(batch=scene.settings.rollout_batch)
     found = await scene.first(*asks(name))
     if found is None or is_deleting(found):
         return Chosen(problem=f"ProxyClass {syntax.quote(name)} does not exist", missing=True)
     if faults := problems(found, await surroundings(scene, found)):
         return Chosen(problem=f"ProxyClass {syntax.quote(name)} is not valid: {syntax.aggregate(faults)}")
-    return Chosen(spec_of(found))
+    given, _ = options.read(found)
+    batch = scene.settings.rollout_batch if given.rollout_batch is None else given.rollout_batch
+    return Chosen(spec_of(found), name=name, options=given, batch=batch)
 
 
 async def surroundings(scene: Scene, proxy_class: Object) -> Surroundings:
@@ -96,6 +107,7 @@ def _own_problems(proxy_class: Object, around: Surroundings) -> list[str]:
         *_container_problems(f"{_POD}.tailscaleContainer", pod.tailscale_container),
         *_container_problems(f"{_POD}.tailscaleInitContainer", pod.tailscale_init_container or Container()),
         *syntax.label_problems(".spec.metrics.serviceMonitor.labels", monitor.labels if monitor else {}),
+        *options.read(proxy_class)[1],
     ]
     if pod.tailscale_init_container and pod.tailscale_init_container.debug:
         found.append(f"{_POD}.tailscaleInitContainer.debug: Forbidden: only the main container can be debugged")

@@ -9,9 +9,10 @@ import msgspec
 from fantail import marks, queries
 from fantail.objects import Key, Object, annotations_of, dig, is_deleting, name_of, to_json, uid_of
 from fantail.plan import Amend, Confirm, Delete, DeleteDevice, KeyRecord, LogOut, Plan, RevokeKey, Step
-from fantail.view import View
 from fantail_reconciler.family import Family, Name
+from fantail_reconciler.proxies import hostnames
 from fantail_reconciler.proxies.replica import Replica
+from fantail_reconciler.scene import Scene
 
 MOST_REPLICAS = 100  # Every Pod mounts every replica's Secret.
 LONGEST_NAME = 52  # A StatefulSet's name and a hash of 11 characters must fit in a label of its Pods.
@@ -40,6 +41,8 @@ class Fleet:
     config_pattern: str = "{name}-{ordinal}"
     keeper: Object | None = None  # Bears the ledger. It must be something that only administrators can edit.
     refusals: list[Object] = field(default_factory=list)
+    disputes: dict[str, hostnames.Dispute] = field(default_factory=dict)  # By config Secret.
+    own_tag: str = ""
 
     @property
     def stateful_set(self) -> Object | None:
@@ -82,10 +85,13 @@ class Fleet:
         """What `look` reads."""
         return [*self.family.unknown(self.names(count)), queries.pod_refusals(self.name)]
 
-    async def look(self, view: View, count: int, *other_names: Name) -> None:
-        await view.gather(*self.asks(count), *self.family.unknown(other_names))
-        await self.family.look_for(view, [*self.names(count), *other_names])
-        self.refusals = await view.find(queries.pod_refusals(self.name))
+    async def look(self, scene: Scene, count: int, *other_names: Name) -> None:
+        await scene.gather(*self.asks(count), *self.family.unknown(other_names))
+        await self.family.look_for(scene, [*self.names(count), *other_names])
+        self.refusals, self.own_tag = await scene.find(queries.pod_refusals(self.name)), scene.settings.own_tag
+        for replica in self.replicas(count):
+            if dispute := await hostnames.observe(scene, self.home(), replica):
+                self.disputes[replica.config_name] = dispute
 
     def home(self) -> str:
         """The tailnet that its devices are in. The CRDs forbid changing the field, but not adding or removing it."""
@@ -203,7 +209,7 @@ def _log_out(fleet: Fleet, replica: Replica) -> list[Step]:
     if replica.state or replica.config:
         state, config = (Key("Secret", namespace, name) for name in (replica.state_name, replica.config_name))
         # A stranger may have the name of a Secret that we lack.
-        steps.append(LogOut(fleet.home(), state if replica.state else config, config if replica.config else state))
+        steps.append(LogOut(fleet.home(), state if replica.state else None, config if replica.config else state))
     if ledger.devices.get(replica.ordinal, replica.node_id) != replica.node_id:
         steps.append(DeleteDevice(ledger.tailnet, ledger.devices[replica.ordinal]))
     if replica.config is None and replica.ordinal in ledger.keys:

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from fantail import marks
-from fantail.objects import Object, annotations_of, dig, to_json
-from fantail.plan import KEY_LIFETIME, Ensure, KeyOrder, KeyRecord, Plan, Retag
+from fantail.objects import Object, annotations_of, dig, key_of, to_json
+from fantail.plan import KEY_LIFETIME, Ensure, KeyOrder, KeyRecord, LogOut, Plan, Retag
 from fantail.proxy_secrets import BARE_KEY_FILE, KEY_PLACEHOLDER, capability_of, is_config_file
+from fantail_reconciler.proxies import hostnames
 from fantail_reconciler.proxies.fleet import Fleet
 from fantail_reconciler.proxies.replica import Replica
 
@@ -22,6 +23,9 @@ class _Decision(NamedTuple):
 
 def write_config(plan: Plan, fleet: Fleet, replica: Replica, secret: Object, tags: list[str]) -> None:
     """`secret` is a manifest whose data holds JSON values. The key goes into those that are config files."""
+    if dispute := fleet.disputes.get(replica.config_name):
+        hostnames.settle(plan, fleet.tailnet, dispute)
+    tags = list(dict.fromkeys(filter(None, [*tags, fleet.own_tag])))
     decision = _decide(fleet, replica, tags)
     plan.look_again(decision.again)
     recorded = annotations_of(replica.config).get(marks.TAGS)
@@ -37,6 +41,9 @@ def write_config(plan: Plan, fleet: Fleet, replica: Replica, secret: Object, tag
     secret["metadata"]["annotations"] |= annotations
     # A Recorder's volume names the key as an item, and its program cannot be told to do without.
     keyed = decision.has_key or (BARE_KEY_FILE in secret["data"] and bool(dig(replica.config, "facts", "key")))
+    if not keyed and dig(replica.config, "facts", "key") and not KeyRecord.read(replica.config).id:
+        # The official operator can mint a key for a device that has no need of it, and that one lives 90 days.
+        plan.steps.append(LogOut(fleet.tailnet, None, key_of(secret)))
     files = {name: _text(name, value, keyed) for name, value in secret["data"].items()}
     plan.steps.append(
         Ensure(secret | {"data": _other_versions(replica, files) | files}, replica.config, decision.order)

@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 from fantail import marks
 from fantail.apply.changes import TARGET_ANNOTATIONS
+from fantail.configure import Configured
 from fantail.objects import Key, Object, annotations_of, dig, digest, is_deleting, labels_of, present, to_json, uid_of
 from fantail.plan import Plan
 from fantail.proxy_secrets import tailscaled_config
 from fantail.settings import ProxySettings
 from fantail_reconciler.family import Family
-from fantail_reconciler.proxies import classes, fleet, keys, metrics, template
+from fantail_reconciler.proxies import classes, endpoints, fleet, keys, metrics, rollouts, staging, template
 from fantail_reconciler.proxies.fleet import Fleet, Wait
 from fantail_reconciler.proxies.replica import Replica
 from fantail_reconciler.scene import Scene
 
 ROUTE_WITHDRAWAL_SECONDS = 300  # Time enough for the kubelet to refresh the volume.
+_NO_ENDPOINTS = Configured()
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 
 
@@ -47,6 +49,7 @@ class Standalone(NamedTuple):
     leftovers: list[Fleet]  # The official operator can leave a second set under the same labels.
     proxy_class: classes.Chosen
     settings: ProxySettings
+    decided: Configured | None = _NO_ENDPOINTS  # None while k8s-proxy-config is needed and does not answer.
 
     @property
     def exists(self) -> bool:
@@ -54,7 +57,8 @@ class Standalone(NamedTuple):
         return any(child["kind"] != "Service" or not is_deleting(child) for child in found)
 
     def obstacle(self, replicas: int = 1) -> str:
-        return self.proxy_class.problem or self.fleet.obstacle(replicas)
+        unreachable = self.decided.problem if self.decided else endpoints.UNANSWERED
+        return self.proxy_class.problem or self.fleet.obstacle(replicas) or unreachable
 
 
 def child_name(parent: Key, group: str = "") -> str:
@@ -65,7 +69,7 @@ def child_name(parent: Key, group: str = "") -> str:
 
 
 async def observe(
-    scene: Scene, family: Family, *, replicas: int, class_name: str = "", tailnet: str = ""
+    scene: Scene, family: Family, *, replicas: int, class_name: str = "", tailnet: str = "", listens: bool = True
 ) -> Standalone:
     """With no replicas and no class, as for a proxy that is not wanted, it reads next to nothing."""
     main, *leftovers = [
@@ -76,8 +80,14 @@ async def observe(
     headless = ("Service", main.name)
     await scene.gather(*classes.asks(class_name), *main.asks(replicas), *main.family.unknown([headless]))
     chosen = await classes.choose(scene, class_name)
-    await main.look(scene, replicas, headless, *metrics.names(main.name, chosen.spec.metrics))
-    return Standalone(main, leftovers, chosen, scene.settings)
+    # The official operator gives these proxies no static endpoints, so the class's spec alone is not enough.
+    is_direct = listens and chosen.options.endpoint_source
+    names = [headless, *metrics.names(main.name, chosen.spec.metrics), *rollouts.names(main, chosen)]
+    await main.look(scene, replicas, *names, *endpoints.names(main, replicas if is_direct else 0))
+    if not is_direct:
+        return Standalone(main, leftovers, chosen, scene.settings)
+    decided = await scene.outside.configure(await endpoints.request(scene, main, replicas, chosen))
+    return Standalone(main, leftovers, chosen, scene.settings, decided or endpoints.as_they_are(main, replicas))
 
 
 def _by_name(family: Family) -> list[tuple[str, Family]]:
@@ -85,7 +95,7 @@ def _by_name(family: Family) -> list[tuple[str, Family]]:
     sets: dict[str, Family] = {}
     for (kind, name), child in family.children.items():
         if marks.PROXY_GROUP not in labels_of(child):
-            base = re.sub(r"-[0-9]+$", "", name) if kind in ("Secret", "Pod") else name
+            base = re.sub(r"-[0-9]+$" if kind in ("Secret", "Pod") else r"-[0-9]+-nodeport$", "", name)
             base = labels_of(child).get(marks.METRICS_TARGET, base)
             sets.setdefault(base, replace(family, children={}, strangers={})).children[kind, name] = child
 
@@ -108,16 +118,16 @@ def build(plan: Plan, seen: Standalone, parent: Object, proxy: Proxy) -> Wait | 
     spec = {"clusterIP": "None", "ipFamilyPolicy": "PreferDualStack", "selector": app}
     plan.steps.append(family.ensure(family.new("Service", ours.name, spec=spec)))
     fleet.keep_ledger(plan, ours)
+    endpoints.provide(plan, ours, count, seen.proxy_class, seen.decided or _NO_ENDPOINTS)
     replicas = ours.replicas(count)
     for replica in replicas:
         keys.write_config(plan, ours, replica, _secret(plan, seen, replica, proxy), proxy.tags)
-    plan.steps.append(family.ensure(_stateful_set(seen, replicas, app, proxy)))
+    style = rollouts.Style(forwards_probes=not proxy.has_listeners)
+    staging.deploy(plan, ours, _stateful_set(seen, replicas, app, proxy), seen.proxy_class, style)
     plan.steps += metrics.steps(family, ours.name, seen.proxy_class.spec.metrics if proxy.has_listeners else None)
-    fleet.shrink(plan, ours, count)
-    fleet.unstick(plan, ours)
     for leftover in seen.leftovers:
         fleet.dismantle(plan, leftover)
-    return ours.wait([replica for replica in replicas if not replica.running])
+    return ours.wait([replica for replica in replicas if not replica.running]) or endpoints.wait(ours, seen.decided)
 
 
 def dismantle(plan: Plan, seen: Standalone) -> str:
@@ -129,6 +139,8 @@ def _secret(plan: Plan, seen: Standalone, replica: Replica, proxy: Proxy) -> Obj
     accepts = bool(seen.proxy_class.spec.tailscale and seen.proxy_class.spec.tailscale.accept_routes)
     config = tailscaled_config(proxy.login_url, proxy.hostnames[replica.ordinal], accept_routes=accepts)
     config["NoStatefulFiltering"] = True
+    if seen.decided and seen.decided.port:
+        config |= seen.decided.replicas[replica.ordinal].config
     cleared = None if proxy.routes else _routes_cleared_at(replica, seen.fleet.now)
     if proxy.routes or cleared:
         config["AdvertiseRoutes"] = proxy.routes
@@ -164,6 +176,7 @@ def _stateful_set(seen: Standalone, replicas: list[Replica], app: dict[str, str]
         TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR=template.CONFIG_DIRECTORY,
         TS_DEBUG_ACME_FORCE_RENEWAL="true",
         EXPERIMENTAL_ALLOW_PROXYING_CLUSTER_TRAFFIC_VIA_INGRESS=proxy.forwards_cluster_traffic and "true",
+        PORT=seen.decided and seen.decided.port,
         TS_DEBUG_FIREWALL_MODE=settings.firewall_mode,
         **({target.variable: target.value} if target else {}),
         TS_SERVE_CONFIG=proxy.serve is not None and "/etc/tailscaled/$(POD_NAME)/serve-config",

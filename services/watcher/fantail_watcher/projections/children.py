@@ -3,7 +3,7 @@
 import re
 
 from fantail import marks, queries
-from fantail.objects import Object, annotations_of, dig, labels_of, name_of, namespace_of, pick, present
+from fantail.objects import Key, Object, annotations_of, dig, labels_of, name_of, namespace_of, pick, present
 from fantail.queries import Query
 from fantail.settings import ProxySettings
 from fantail_watcher.cache import WHOLE, Part, Projection
@@ -43,6 +43,9 @@ def child(obj: Object, settings: ProxySettings) -> Projection:
     body = slim(obj, "spec", "rules", "subjects", "roleRef")
     if obj["kind"] == "StatefulSet" and dig(obj, "status", "observedGeneration") == obj["metadata"].get("generation"):
         body["status"] = pick(obj.get("status"), "updateRevision")
+    if obj["kind"] == "StatefulSet" and (turn := marks.read_record(obj, marks.ROLLOUT, marks.Turn)):
+        found = filed(body, settings, turn=Part(slim(obj), (queries.turns_in(turn.proxy_class),)))
+        return found._replace(wakes=(*found.wakes, Key("Rollout", "", turn.proxy_class)))
     return filed(body, settings)
 
 

@@ -63,7 +63,7 @@ def _node_ports(obj: Object) -> dict[str, Part]:
 
 def _proxy_service(obj: Object, settings: ProxySettings, parts: dict[str, Part]) -> Projection:
     labels, terms = labels_of(obj), []
-    if labels.get(marks.PARENT_TYPE) in ("svc", "ingress"):
+    if labels.get(marks.PARENT_TYPE) in ("svc", "ingress") and obj["spec"].get("type") == "ClusterIP":
         terms.append(queries.DNS_SERVICES)
     if marks.DNS_FINALIZER in finalizers_of(obj):
         terms.append(queries.DNS_RECORDED)

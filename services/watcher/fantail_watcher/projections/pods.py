@@ -1,7 +1,7 @@
 """Pods, why they do not run, and the Nodes under them."""
 
 from fantail import marks, queries
-from fantail.objects import Object, annotations_of, dig, is_deleting, labels_of, name_of, pick, present
+from fantail.objects import Key, Object, annotations_of, dig, is_deleting, labels_of, name_of, pick, present
 from fantail.redaction import presentable
 from fantail.settings import ProxySettings
 from fantail_watcher.cache import WHOLE, Part, Projection
@@ -29,10 +29,15 @@ def pod(obj: Object, _settings: ProxySettings) -> Projection | None:
         closedGates=[gate for gate in gates if states.get(gate) != "True"],
     )
     family = queries.children_of(parent) if parent else queries.NAMESERVER_PODS
-    parts = {WHOLE: Part(stranger(obj) | {"facts": vitals | details}, (by_name(obj), family))}
-    if parent and parent.kind == "ProxyGroup":
-        parts["replica"] = Part(stranger(obj) | {"facts": vitals}, (queries.replicas_of(parent.name),))
-    return Projection(parts, carries_traffic="replica" in parts and not dead and bool(vitals["ips"]))
+    body = stranger(obj) | {"facts": vitals | details}
+    parts = {WHOLE: Part(body, (by_name(obj), family))}
+    if not parent or parent.kind != "ProxyGroup":
+        return Projection(parts)
+    parts["replica"] = Part(stranger(obj) | {"facts": vitals}, (queries.replicas_of(parent.name),))
+    if "closedGates" in details:  # Opening one rewrites the whole list.
+        body["status"] = {"conditions": status.get("conditions") or []}
+    wakes = (Key("Gates", "", parent.name),) if "closedGates" in details else ()
+    return Projection(parts, wakes, carries_traffic=not dead and bool(vitals["ips"]))
 
 
 def _is_official_operator(obj: Object) -> bool:

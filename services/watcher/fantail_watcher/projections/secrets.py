@@ -16,10 +16,12 @@ def secret(obj: Object, settings: ProxySettings) -> Projection:
     body = slim(obj)
     body["metadata"]["annotations"] = {k: v for k, v in annotations_of(obj).items() if k.startswith("fantail/")}
     body |= {"data": pick(data, *_REPORTS), "facts": _facts(data)}
+    node_id = body["facts"].get("nodeId")
+    device = {"device": Part({}, (queries.device(node_id),))} if node_id else {}
     if not parent:
         if held := [name for name in _CREDENTIALS if data.get(name, "").strip()]:
             body["facts"] |= {"credentials": held, "edition": obj["metadata"].get("resourceVersion", "")}
-        return filed(body, settings)
+        return filed(body, settings, **device)
     body["data"] |= _config_files(data)
     if labels.get(marks.SECRET_TYPE) == "certs":
         return filed(body, settings, queries.certificates_of(labels.get(marks.PROXY_GROUP, "")))
@@ -27,7 +29,8 @@ def secret(obj: Object, settings: ProxySettings) -> Projection:
     if tailnet := annotations_of(obj).get(marks.TAILNET):
         terms.append(queries.users_of(tailnet))
     is_replica = parent.kind == "ProxyGroup" and labels.get(marks.SECRET_TYPE) == "state"
-    return filed(body, settings, *terms, **(_replica_parts(parent.name, body, data) if is_replica else {}))
+    parts = _replica_parts(parent.name, body, data) if is_replica else {}
+    return filed(body, settings, *terms, **parts, **device)
 
 
 def _facts(data: dict[str, str]) -> Object:

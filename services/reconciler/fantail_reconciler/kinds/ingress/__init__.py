@@ -37,7 +37,9 @@ async def observe(scene: Scene, key: Key) -> Snapshot:
         ingress,
         asked,
         scene.settings,
-        await standalone.observe(scene, children, replicas=int(alone), class_name=class_name),
+        await standalone.observe(
+            scene, children, replicas=int(alone), class_name=class_name, listens=not serve.is_on(ingress, FORWARDING)
+        ),
         await hosting.observe(scene, ingress, asked, children),
         serve.indexed(await scene.find(*serve.asks(ingress)) if ingress and asked.role else []),
     )

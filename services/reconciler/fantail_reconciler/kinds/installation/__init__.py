@@ -35,7 +35,10 @@ def plan(seen: Snapshot) -> Plan:
     if seen.record is None:
         plan.steps.append(Ensure(manifest("ConfigMap", namespace, identity.CONFIG_MAP), None))
         return plan
-    known = [*filter(None, [seen.device_id]), *identity.recorded(seen.record)] or [f"fantail-{uid_of(seen.record)}"]
+    chosen = seen.settings.installation and f"fantail-{seen.settings.installation}"
+    known = [*filter(None, [chosen, seen.device_id]), *identity.recorded(seen.record)] or [
+        f"fantail-{uid_of(seen.record)}"
+    ]
     plan.amend({"metadata": {"annotations": {marks.OPERATOR_IDS: to_json(list(dict.fromkeys(known)))}}})
     if seen.settings.api_server_proxy:
         plan.waiting, plan.address = apiproxy.build(plan, seen.proxy, seen.settings), seen.proxy.door.fqdn

@@ -13,14 +13,13 @@ from fantail.plan import Plan
 from fantail.proxy_secrets import tailscaled_config
 from fantail.settings import ProxySettings
 from fantail_reconciler import access, family
-from fantail_reconciler.proxies import classes, fleet, keys, template
+from fantail_reconciler.proxies import classes, endpoints, fleet, keys, rollouts, staging, template
 from fantail_reconciler.proxies.fleet import Fleet
 from fantail_reconciler.proxies.replica import Replica
 from fantail_reconciler.scene import Scene
 
 READY = "PeerRelayReady"
 PORT = 41641
-RESOLVE_SECONDS = 30  # A load balancer's name can get other addresses at any time.
 
 _CLOUD = "service.beta.kubernetes.io/"
 _FIXED = {
@@ -50,25 +49,15 @@ async def observe(scene: Scene, key: Key) -> Snapshot:
     spec = msgspec.convert(dig(relay, "spec") or {}, PeerRelaySpec)
     ours = Fleet(children, f"peerrelay-{key.name}", spec.tailnet, scene.now, "{name}-{ordinal}-config", keeper=relay)
     replicas = ours.replicas(spec.replicas) if relay and not is_deleting(relay) else []
-    await ours.look(scene, len(replicas), *(("Service", replica.name) for replica in replicas))
     chosen = await classes.choose(scene, spec.proxy_class or scene.settings.default_class)
+    await ours.look(scene, len(replicas), *(("Service", one.name) for one in replicas), *rollouts.names(ours, chosen))
     addresses = {replica.ordinal: await _addresses(scene, ours, replica) for replica in replicas}
     return Snapshot(relay, spec, ours, await access.observe(scene, spec.tailnet), chosen, scene.settings, addresses)
 
 
 async def _addresses(scene: Scene, ours: Fleet, replica: Replica) -> list[str]:
-    entries = _load_balancer(ours, replica)
-    if found := [entry["ip"] for entry in entries if entry.get("ip")]:
-        return sorted(set(found))
-    for entry in entries:
-        if found := await scene.outside.resolve(entry.get("hostname", "")):
-            return found
-    previous = replica.setting("RelayServerStaticEndpoints") if entries else None  # A failed lookup changes nothing.
-    return [str(endpoint).rpartition(":")[0].strip("[]") for endpoint in previous or []]
-
-
-def _load_balancer(ours: Fleet, replica: Replica) -> list[Object]:
-    return dig(ours.family.get("Service", replica.name), "status", "loadBalancer", "ingress") or []
+    service, previous = ours.family.get("Service", replica.name), replica.setting("RelayServerStaticEndpoints")
+    return await endpoints.balancer_addresses(scene, service, previous)
 
 
 def plan(seen: Snapshot) -> Plan:
@@ -90,11 +79,11 @@ def plan(seen: Snapshot) -> Plan:
         return plan.wait(not_ready("CreationFailed", problem), event="CreationFailed")
     replicas = seen.fleet.replicas(spec.replicas)
     _build(plan, seen, replicas)
-    endpoints = [{"replica": i, "address": one, "port": PORT} for i, found in seen.addresses.items() for one in found]
-    plan.report(endpoints=endpoints or None)
+    listed = [{"replica": i, "address": one, "port": PORT} for i, found in seen.addresses.items() for one in found]
+    plan.report(endpoints=listed or None)
     plan.address = ",".join(host_port(one, PORT) for found in seen.addresses.values() for one in found)
-    if any("ip" not in entry for replica in replicas for entry in _load_balancer(seen.fleet, replica)):
-        plan.look_again(RESOLVE_SECONDS)
+    if any(map(endpoints.is_named_balancer, seen.fleet.family.all("Service"))):
+        plan.look_again(endpoints.RECHECK_SECONDS)
     wait = seen.fleet.wait([replica for replica in replicas if not replica.logged_in])
     if bare := [replica.name for replica in replicas if not seen.addresses[replica.ordinal]]:
         message = f"waiting for an address from the load balancer of Service {seen.settings.namespace}/{bare[0]}"
@@ -119,9 +108,7 @@ def _build(plan: Plan, seen: Snapshot, replicas: list[Replica]) -> None:
         data = {"cap-142.hujson": _config(seen, replica)}
         secret = children.new("Secret", replica.config_name, label | {marks.SECRET_TYPE: "config"}, data=data)
         keys.write_config(plan, ours, replica, secret, seen.spec.tags or list(seen.settings.proxy_tags))
-    plan.steps.append(children.ensure(_stateful_set(seen, replicas)))
-    fleet.shrink(plan, ours, len(replicas))
-    fleet.unstick(plan, ours)
+    staging.deploy(plan, ours, _stateful_set(seen, replicas), seen.proxy_class, rollouts.Style())
 
 
 def _service(seen: Snapshot, replica: Replica, label: dict[str, str]) -> Object:
@@ -145,9 +132,9 @@ def _service(seen: Snapshot, replica: Replica, label: dict[str, str]) -> Object:
 
 def _config(seen: Snapshot, replica: Replica) -> Object:
     hostname = f"{seen.spec.hostname_prefix or seen.fleet.family.parent.name}-{replica.ordinal}"
-    endpoints = [host_port(address, PORT) for address in seen.addresses[replica.ordinal]]
+    static = [host_port(address, PORT) for address in seen.addresses[replica.ordinal]]
     config = tailscaled_config(seen.tailnet.login_url, hostname, accept_routes=False)
-    return config | present(RelayServerPort=PORT, RelayServerStaticEndpoints=endpoints)
+    return config | present(RelayServerPort=PORT, RelayServerStaticEndpoints=static)
 
 
 def _stateful_set(seen: Snapshot, replicas: list[Replica]) -> Object:

@@ -9,10 +9,10 @@ from fantail.kube.patches import patched
 from fantail.objects import Object, annotations_of, digest, generation_of, is_deleting, to_json
 from fantail.plan import Plan
 from fantail_reconciler import rbac
-from fantail_reconciler.kinds.proxygroup import apiserver, egress, endpoints, ingress, workload
+from fantail_reconciler.kinds.proxygroup import apiserver, egress, ingress, workload
 from fantail_reconciler.kinds.proxygroup.shared import Shared
 from fantail_reconciler.kinds.proxygroup.snapshot import Snapshot, observe
-from fantail_reconciler.proxies import fleet, keys, metrics, template
+from fantail_reconciler.proxies import endpoints, fleet, keys, metrics, rollouts, staging, template
 from fantail_reconciler.proxies.replica import Replica
 
 __all__ = ["observe", "plan"]
@@ -21,6 +21,12 @@ READY, AVAILABLE = "ProxyGroupReady", "ProxyGroupAvailable"
 CREATING, FAILED, INVALID = "ProxyGroupCreating", "ProxyGroupCreationFailed", "ProxyGroupInvalid"
 BATCH_SECONDS = 0.7  # Every write of the ConfigMap makes every replica reload it.
 MOST_REFUSALS = 1000  # They share an annotation.
+
+_STYLES = {
+    "egress": rollouts.Style(marks.EGRESS_GATE, drains=True),
+    "ingress": rollouts.Style(marks.INGRESS_GATE, drains=True),
+    "kube-apiserver": rollouts.Style(drains=True, is_k8s_proxy=True),
+}
 
 
 def plan(seen: Snapshot) -> Plan:
@@ -45,7 +51,7 @@ def plan(seen: Snapshot) -> Plan:
         return plan.wait(not_ready(reason, message), event=reason if reason != CREATING else "")
     if seen.decided is None:
         plan.retry = True
-        message = "waiting for k8s-proxy-config, which does not answer"
+        message = endpoints.UNANSWERED
         if annotations_of(seen.fleet.stateful_set).get(marks.CONFIGURED) != _edition(seen):
             return plan.wait(not_ready(CREATING, message))
         plan.notices.append(Notice("ConfigServiceUnavailable", f"its config stays as it is: {message}"))
@@ -70,6 +76,8 @@ def _waiting(seen: Snapshot, generation: int) -> tuple[str, str] | None:
         return INVALID, seen.front.refusal
     if wait := seen.fleet.wait([replica for replica in seen.fleet.replicas(seen.group.size) if not replica.running]):
         return CREATING, wait.message
+    if wait := endpoints.wait(seen.fleet, seen.decided):
+        return CREATING, wait.message
     if seen.front and (served := apiserver.readiness(seen.front, generation)).status != "True":
         return CREATING, served.message
     return None
@@ -78,7 +86,7 @@ def _waiting(seen: Snapshot, generation: int) -> tuple[str, str] | None:
 def _build(plan: Plan, seen: Snapshot, subject: Object, decided: Configured) -> None:
     family, name, replicas = seen.fleet.family, seen.group.name, seen.fleet.replicas(seen.group.size)
     overlays = _serve_members(plan, seen, subject, replicas)
-    plan.steps += endpoints.services(family, replicas, decided)
+    endpoints.provide(plan, seen.fleet, len(replicas), seen.proxy_class, decided)
     fleet.keep_ledger(plan, seen.fleet)
     for replica, chosen in zip(replicas, decided.replicas, strict=True):
         _write_secrets(plan, seen, replica, chosen.file, patched(chosen.config, overlays[replica.name]))
@@ -89,16 +97,14 @@ def _build(plan: Plan, seen: Snapshot, subject: Object, decided: Configured) -> 
         pod = template.k8s_proxy_pod(seen.settings.k8s_proxy_image, seen.account, family.namespace, decided.port)
     else:
         pod = workload.tailscaled_pod(name, seen.spec.type, replicas, decided.port, seen.settings)
-    wanted = workload.stateful_set(seen.fleet, seen.spec.type, len(replicas), pod, seen.proxy_class.spec)
+    wanted = workload.stateful_set(seen.fleet, seen.spec.type, len(replicas), pod, seen.proxy_class)
     wanted["metadata"]["annotations"][marks.CONFIGURED] = _edition(seen)
     if seen.is_api_server:
         endpoints.roll_on_change(plan, seen.fleet, wanted, decided)
-    plan.steps.append(family.ensure(wanted))
+    staging.deploy(plan, seen.fleet, wanted, seen.proxy_class, _STYLES[seen.spec.type])
     plan.steps += metrics.steps(family, name, seen.proxy_class.spec.metrics)
     if seen.account != name:
         plan.steps += family.remove(("ServiceAccount", name))
-    fleet.shrink(plan, seen.fleet, len(replicas))
-    fleet.unstick(plan, seen.fleet)
 
 
 def _carry_on(plan: Plan, seen: Snapshot, subject: Object) -> None:
@@ -139,7 +145,7 @@ def _write_secrets(plan: Plan, seen: Snapshot, replica: Replica, file: str, conf
 
 
 def _edition(seen: Snapshot) -> str:
-    return digest(to_json([seen.spec, seen.proxy_class.spec]))[:16]
+    return digest(to_json([seen.spec, seen.proxy_class.spec, seen.proxy_class.options]))[:16]
 
 
 def _report_devices(plan: Plan, seen: Snapshot) -> None:

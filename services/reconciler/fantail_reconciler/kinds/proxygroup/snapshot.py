@@ -11,9 +11,9 @@ from fantail.objects import Key, Object, dig, finalizers_of, is_deleting
 from fantail.settings import ProxySettings
 from fantail_reconciler import access, family, rbac
 from fantail_reconciler.family import Name
-from fantail_reconciler.kinds.proxygroup import apiserver, egress, endpoints, ingress, workload
+from fantail_reconciler.kinds.proxygroup import apiserver, egress, ingress, workload
 from fantail_reconciler.members import certificates, groups
-from fantail_reconciler.proxies import classes, metrics
+from fantail_reconciler.proxies import classes, endpoints, metrics, rollouts
 from fantail_reconciler.proxies.fleet import Fleet
 from fantail_reconciler.scene import Scene
 
@@ -95,25 +95,14 @@ def _names(seen: Snapshot) -> list[Name]:
         names.append(("ServiceAccount", name))
     if not seen.is_api_server:
         names.append(("ConfigMap", workload.config_map_name(name, seen.spec.type)))
-    if proxy_class.static_endpoints:
-        names += [("Service", endpoints.service_name(replica)) for replica in seen.fleet.replicas(seen.group.size)]
-    return names
+    if endpoints.are_wanted(seen.proxy_class):
+        names += endpoints.names(seen.fleet, seen.group.size)
+    return names + rollouts.names(seen.fleet, seen.proxy_class)
 
 
 async def _request(scene: Scene, seen: Snapshot) -> Configure:
-    replicas = seen.fleet.replicas(seen.group.size)
-    nodes, taken = await endpoints.observe_cluster(scene, seen.proxy_class.spec, replicas)
-    return Configure(
-        group=seen.group.name,
-        spec=seen.spec,
-        proxy_class=seen.proxy_class.spec,
-        login_url=seen.tailnet.login_url,
-        debug=scene.settings.debug,
-        replicas=[
-            await endpoints.observe_replica(scene, seen.fleet, replica, ignores_port=seen.is_api_server)
-            for replica in replicas
-        ],
-        port=int(port) if (port := seen.fleet.variable("PORT")).isdecimal() else 0,
-        nodes=nodes,
-        taken_ports=taken,
+    ours, count = seen.fleet, seen.group.size
+    request = await endpoints.request(scene, ours, count, seen.proxy_class, ignores_port=seen.is_api_server)
+    return msgspec.structs.replace(
+        request, group=seen.spec, login_url=seen.tailnet.login_url, debug=scene.settings.debug
     )

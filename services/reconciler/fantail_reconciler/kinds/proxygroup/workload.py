@@ -1,10 +1,10 @@
 """A group's StatefulSet."""
 
 from fantail import marks
-from fantail.api.proxyclass import ProxyClassSpec
 from fantail.objects import Object
 from fantail.settings import ProxySettings
 from fantail_reconciler.proxies import template
+from fantail_reconciler.proxies.classes import Chosen
 from fantail_reconciler.proxies.fleet import Fleet
 from fantail_reconciler.proxies.replica import Replica
 
@@ -16,15 +16,13 @@ def config_map_name(group: str, kind: str) -> str:
     return f"{group}-{kind}-config"
 
 
-def stateful_set(fleet: Fleet, kind: str, count: int, pod: Object, proxy_class: ProxyClassSpec) -> Object:
+def stateful_set(fleet: Fleet, kind: str, count: int, pod: Object, chosen: Chosen) -> Object:
+    proxy_class = chosen.spec
     template.add_listeners(pod, proxy_class, ipv6=fleet.uses_ipv6())
     if kind != "egress":
         template.add_staging(pod, proxy_class)
     # The drain hook has a fixed port, so a class that moves the listener goes without it.
-    moved = any(
-        variable.name == "TS_LOCAL_ADDR_PORT" for variable in proxy_class.stateful_set.pod.tailscale_container.env
-    )
-    drains = kind == "egress" and not moved
+    drains = kind == "egress" and not chosen.moves_listener
     if drains:
         pod["containers"][0]["lifecycle"] = {"preStop": {"httpGet": _DRAIN}}
     labels = marks.child_labels(fleet.family.parent)

@@ -39,7 +39,9 @@ async def observe(scene: Scene, key: Key) -> Snapshot:
         asked,
         scene.settings,
         children,
-        await standalone.observe(scene, children, replicas=int(alone), class_name=class_name),
+        await standalone.observe(
+            scene, children, replicas=int(alone), class_name=class_name, listens=asked.role == "exposed"
+        ),
         await egress.observe(scene, children, asked.group if asked.role == "egress" else ""),
         await hosting.observe(scene, service, asked, children),
         has_backend=any(found["ready"] for found in slices),

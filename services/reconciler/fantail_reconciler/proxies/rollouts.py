@@ -1,0 +1,71 @@
+"""Rollouts without an outage: what `fantail/safe-rollouts` adds to a StatefulSet."""
+
+from typing import NamedTuple
+
+from fantail import marks
+from fantail.objects import Object
+from fantail.options import SAFE_ROLLOUTS
+from fantail.plan import Step
+from fantail_reconciler.family import Name
+from fantail_reconciler.proxies import template
+from fantail_reconciler.proxies.classes import Chosen
+from fantail_reconciler.proxies.fleet import Fleet
+
+SETTLE_SECONDS = 10  # For kube-proxy and the tailnet to learn of a new replica before the next one goes.
+DRAIN_SECONDS = 90  # The last replica waits this out, as no other takes over from it.
+
+
+class Style(NamedTuple):
+    """How a kind of proxy shows that it is ready."""
+
+    gate: str = ""
+    drains: bool = False
+    forwards_probes: bool = False  # It sends whatever reaches its Pod's address on into the tailnet.
+    is_k8s_proxy: bool = False
+
+
+def names(fleet: Fleet, proxy_class: Chosen) -> list[Name]:
+    return [("PodDisruptionBudget", fleet.name)] if proxy_class.options.safe_rollouts else []
+
+
+def harden(wanted: Object, proxy_class: Chosen, style: Style) -> None:
+    """Comes after the class has been merged, whose own choices stand."""
+    spec, is_on = wanted["spec"], proxy_class.options.safe_rollouts
+    spec["minReadySeconds"] = SETTLE_SECONDS if is_on and spec["replicas"] > 1 else None
+    if not is_on:
+        return
+    pod = spec["template"]["spec"]
+    spec["template"]["metadata"]["annotations"][SAFE_ROLLOUTS] = "true"
+    _add_probe(pod["containers"][0], proxy_class, style)
+    if style.gate:
+        pod["readinessGates"] = [{"conditionType": style.gate}]
+    if spec["replicas"] > 1 and style.drains:
+        pod["terminationGracePeriodSeconds"] = DRAIN_SECONDS
+    if spec["replicas"] > 1 and not pod.keys() & {"affinity", "topologySpreadConstraints", "nodeName"}:
+        spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
+        pod["topologySpreadConstraints"] = [spread | {"labelSelector": _selector(wanted)}]
+
+
+def budget(fleet: Fleet, wanted: Object, proxy_class: Chosen) -> list[Step]:
+    """A budget for a single replica would protect nothing."""
+    if not (proxy_class.options.safe_rollouts and wanted["spec"]["replicas"] > 1):
+        return fleet.family.remove(("PodDisruptionBudget", fleet.name))
+    spec = {"maxUnavailable": 1, "selector": _selector(wanted), "unhealthyPodEvictionPolicy": "AlwaysAllow"}
+    return [fleet.family.ensure(fleet.family.new("PodDisruptionBudget", fleet.name, spec=spec))]
+
+
+def _selector(wanted: Object) -> Object:
+    labels = wanted["metadata"]["labels"]
+    return {"matchLabels": {name: labels[name] for name in (marks.PARENT_TYPE, marks.PARENT_NAME)}}
+
+
+def _add_probe(main: Object, proxy_class: Chosen, style: Style) -> None:
+    if proxy_class.moves_listener:  # Its port is unknown.
+        return
+    if not style.is_k8s_proxy and all(variable["name"] != "TS_ENABLE_HEALTH_CHECK" for variable in main["env"]):
+        main["env"] += template.env(TS_ENABLE_HEALTH_CHECK="true")
+    check: Object = {"httpGet": {"path": "/healthz", "port": template.LOCAL_PORT, "scheme": "HTTP"}}
+    if style.forwards_probes:
+        url = f"http://127.0.0.1:{template.LOCAL_PORT}/healthz"
+        check = {"exec": {"command": ["wget", "-q", "-O", "/dev/null", url]}}
+    main["readinessProbe"] = check | {"periodSeconds": 2, "timeoutSeconds": 2, "failureThreshold": 5}
