@@ -67,17 +67,18 @@ class Bus:
         subject: str,
         request_type: type[_Request],
         handler: Callable[[_Request], Awaitable[object]],
+        group: str = "fantail",
         *,
         task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
     ) -> None:
-        """Answer requests concurrently, sharing them with the service's other instances."""
+        """Answer requests concurrently, sharing them with the others in the queue group, if one is named."""
         async with anyio.create_task_group() as tasks:
 
             async def receive(message: Msg) -> None:
                 if not tasks.cancel_scope.cancel_called:
                     tasks.start_soon(self._answer, message, request_type, handler)
 
-            subscription = await self.client.subscribe(subject, queue="fantail", cb=receive)
+            subscription = await self.client.subscribe(subject, queue=group, cb=receive)
             try:
                 task_status.started()
                 await anyio.sleep_forever()

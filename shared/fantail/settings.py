@@ -75,6 +75,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     logging: str = "info"
     nats_url: str = "nats://127.0.0.1:4222"
     nats_passwords: dict[str, str] = {}  # By user; the empty name serves any.
+    nats_is_private: bool = False  # It was started for these services alone, and ends with them.
     slots: int = 32
     kube_concurrency: int = 16
     tailscale_rate: int = 100

@@ -13,7 +13,11 @@ PORTS = {"staticEndpoints": {"nodePort": {"ports": [{"port": 30100, "endPort": 3
 
 def proxy_class(name, spec=None, **options):
     annotations = {f"fantail/{option.replace('_', '-')}": value for option, value in options.items()}
-    return {"kind": "ProxyClass", "metadata": {"name": name, "annotations": annotations}, "spec": spec or {}}
+    return {
+        "kind": "ProxyClass",
+        "metadata": {"name": name, "annotations": annotations},
+        "spec": spec or {"tailscale": {"acceptRoutes": False}},
+    }
 
 
 def image(name):
@@ -85,7 +89,7 @@ async def test_static_endpoints_come_from_each_source(world):
     assert hosts(world, "ledger") == set()
 
     await world.apply(proxy_class("lan", PORTS, endpoint_source="node-annotation"))
-    await world.explains("Connector", "lan", "has an fantail/external-address address")
+    await world.explains("Connector", "lan", "of the kind fantail/external-address")
     await world.edit(
         "Node", "node-2", {"metadata": {"annotations": {"fantail/external-address": "198.51.100.7, junk"}}}
     )

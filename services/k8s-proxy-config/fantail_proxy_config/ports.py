@@ -63,7 +63,7 @@ def _addresses(request: Configure, wanted: NodePort) -> list[str]:
     for candidates in ([node for node in nodes if node.ready], nodes):
         if found := _parsed(text for node in candidates for its_kind, text in node.addresses if its_kind == kind):
             return found
-    raise Impossible(f"none of the {len(nodes)} Nodes that the class selects has an {kind} address")
+    raise Impossible(f"none of the {len(nodes)} Nodes that the class selects has an address of the kind {kind}")
 
 
 def _endpoints(replica: Replica, candidates: list[str], port: int) -> list[str]:

@@ -14,30 +14,34 @@ from fantail_status.events import Events
 
 async def serve(settings: Settings, health: Health) -> None:
     async with client.connect(settings.kube_concurrency) as kube:
-        events = Events(kube)
-
-        async def write(report: Report) -> Reported:
-            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-            try:
-                for notice in report.notices:
-                    await events.raise_once(report.key, report.uid, notice, now)
-                return await _write_status(kube, report, now)
-            except KubeError as error:
-                raise NoAnswer(str(error)) from None
+        writer = Writer(kube)
 
         async def session(bus: Bus) -> None:
-            await bus.serve(REPORT, Report, write)
+            await bus.serve(REPORT, Report, writer.write)
 
         await stay_connected(settings, "status", health, session)
 
 
-async def _write_status(kube: client.Kube, report: Report, now: str) -> Reported:
-    change = status_patch(report.current, report.status, now) if report.status else {}
-    if not change:
-        return Reported()
-    preconditions = {"uid": report.uid, "resourceVersion": report.version}
-    try:
-        written = await kube.patch(report.key, {"metadata": preconditions, "status": change}, "/status")
-    except (Conflict, NotFound):
-        return Reported(stale=True)
-    return Reported(written["metadata"]["resourceVersion"])
+class Writer:
+    def __init__(self, kube: client.Kube) -> None:
+        self._kube, self._events = kube, Events(kube)
+
+    async def write(self, report: Report) -> Reported:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        try:
+            for notice in report.notices:
+                await self._events.raise_once(report.key, report.uid, notice, now)
+            return await self._write_status(report, now)
+        except KubeError as error:
+            raise NoAnswer(str(error)) from None
+
+    async def _write_status(self, report: Report, now: str) -> Reported:
+        change = status_patch(report.current, report.status, now) if report.status else {}
+        if not change:
+            return Reported()
+        preconditions = {"uid": report.uid, "resourceVersion": report.version}
+        try:
+            written = await self._kube.patch(report.key, {"metadata": preconditions, "status": change}, "/status")
+        except (Conflict, NotFound):
+            return Reported(stale=True)
+        return Reported(written["metadata"]["resourceVersion"])

@@ -48,9 +48,10 @@ class Dispatcher:
     async def run(self) -> None:
         await self._stream.prepare(self._bus)
         async with anyio.create_task_group() as tasks:
-            await tasks.start(self._bus.serve, VIEW, ViewRequest, self._view)
-            await tasks.start(self._bus.serve, DONE, Done, self._done)
-            await tasks.start(self._bus.serve, HELLO, Hello, self._hello)
+            # No queue group: a predecessor that froze is still subscribed, and would swallow its share.
+            await tasks.start(self._bus.serve, VIEW, ViewRequest, self._view, "")
+            await tasks.start(self._bus.serve, DONE, Done, self._done, "")
+            await tasks.start(self._bus.serve, HELLO, Hello, self._hello, "")
             tasks.start_soon(self._repeat_overdue)
             while True:
                 self._news = anyio.Event()

@@ -31,6 +31,7 @@ class Lease:
         self._version = ""
         self._unchanged_since = 0.0
         self.valid_until = 0.0
+        self.had_predecessor = False
 
     async def acquire(self) -> None:
         complaint = ""
@@ -67,6 +68,7 @@ class Lease:
     async def _try(self) -> bool:
         current = await self._kube.get(self._key)
         if current:
+            self.had_predecessor = True
             if current["metadata"]["resourceVersion"] != self._version:
                 self._version, self._unchanged_since = current["metadata"]["resourceVersion"], time.monotonic()
             holder = dig(current, "spec", "holderIdentity")

@@ -37,6 +37,7 @@ async def serve(settings: Settings, health: Health) -> None:
 class _Watcher:
     def __init__(self, settings: Settings, lease: Lease) -> None:
         self._fingerprint = settings.proxies.fingerprint()
+        self._nats_is_shared = not settings.nats_is_private
         self._lease, self._cache, self._stream = lease, Cache(), Stream(Timing())
         self._official_changed = anyio.Event()
         self.dispatcher: Dispatcher | None = None
@@ -55,6 +56,8 @@ class _Watcher:
             await self._until_official(runs=False)
             try:
                 await self._lease.acquire()
+                # A predecessor's workers may still run, unless they ended with its private NATS.
+                self._stream.existed |= self._lease.had_predecessor and self._nats_is_shared
                 await self._lead(bus)
             finally:  # Also when NATS is lost: a standby may still reach it.
                 self.dispatcher = None

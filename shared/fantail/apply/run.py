@@ -44,10 +44,11 @@ async def run(kind: Kind[_View], work: Work, view: _View, applier: Applier, bus:
             log.warning("a run failed and will be retried", key=str(key), cause=str(error))
             span.set_status(StatusCode.ERROR, str(error))
             outcome, ready, pause = "failed", False, getattr(error, "retry_after", None) or 0.0
-        if applier.writes:
-            log.info("reconciled", key=str(key), writes=applier.writes, outcome=outcome)
+        seconds = time.monotonic() - began
+        say = log.info if applier.writes else log.debug
+        say("reconciled", key=str(key), writes=applier.writes, outcome=outcome, seconds=round(seconds, 6))
         span.set_attribute("fantail.outcome", outcome)
-        RUN_SECONDS.labels(key.kind, outcome).observe(time.monotonic() - began)
+        RUN_SECONDS.labels(key.kind, outcome).observe(seconds)
         rest = plan.rest if applier.writes else 0.0
         wrote, ready = list(applier.versions.items()), ready if plan.subject else None
         return Done(key, work.ticket, outcome, plan.again, rest, wrote, plan.wakes, pause, ready)

@@ -35,7 +35,7 @@ class Stream:
 
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
-        self._existed = False
+        self.existed = False
 
     async def prepare(self, bus: Bus) -> None:
         manager = bus.client.jsm()
@@ -52,11 +52,11 @@ class Stream:
             for lane in get_args(Lane):
                 await manager.consumer_info(STREAM, lane)
         except NotFoundError:
-            if self._existed:  # The locks are gone, but a worker that has not noticed may still be running.
+            if self.existed:  # The locks are gone, but a worker that has not noticed may still be running.
                 await anyio.sleep(self._timing.lease)
             for lane in get_args(Lane):
                 await manager.add_consumer(STREAM, self._consumer(lane))
-        self._existed = True
+        self.existed = True
 
     def _consumer(self, lane: Lane) -> api.ConsumerConfig:
         return api.ConsumerConfig(

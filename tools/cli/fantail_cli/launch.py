@@ -53,6 +53,7 @@ def up(settings: Settings, *, reconcilers: int, compact: bool) -> None:
     configure_logging(settings.logging)
     passwords = {name: secrets.token_hex(16) for name in MODULES}
     settings = msgspec.structs.replace(settings, nats_url=f"nats://127.0.0.1:{_free_port()}", nats_passwords=passwords)
+    settings = msgspec.structs.replace(settings, nats_is_private=True)
     _check(settings)
     with tempfile.TemporaryDirectory(prefix="fantail-nats-") as folder:
         nats = _Child("nats", partial(become_nats, settings, folder))

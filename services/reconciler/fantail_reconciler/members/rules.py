@@ -6,6 +6,7 @@ from fantail.settings import ProxySettings
 from fantail_reconciler import checks
 
 POD_PORTS = range(10_000, 11_000)
+MOST_PORTS = 99  # Of one member: an EndpointSlice holds 100, and the health check takes one.
 LARGEST_CONFIG = 900 << 10  # A replica's state Secret holds a copy, and needs room for the rest.
 HEALTH_PORT_NAME = "tailscale-health-check"
 
@@ -22,6 +23,8 @@ def egress_problems(service: Object, settings: ProxySettings) -> list[str]:
         found.append("an egress Service on a ProxyGroup must have type ExternalName")
     if not ports:
         found.append("an egress Service on a ProxyGroup must list its ports")
+    if len(ports) > MOST_PORTS:
+        found.append(f"an egress Service on a ProxyGroup can have at most {MOST_PORTS} ports")
     if any(port.get("protocol") == "SCTP" for port in ports):
         found.append("a ProxyGroup forwards TCP and UDP, but not SCTP")
     if any(port.get("name") == HEALTH_PORT_NAME for port in ports):

@@ -11,7 +11,7 @@ from fantail_reconciler.listings import recent_devices
 from fantail_reconciler.proxies.replica import Replica
 from fantail_reconciler.scene import Scene
 
-PROXY_LAG_SECONDS = 5  # Until the listing and the proxy agree on its name.
+PROXY_LAG_SECONDS = 3  # Until the listing and the proxy agree on its name.
 
 
 class Dispute(NamedTuple):
