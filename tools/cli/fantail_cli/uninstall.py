@@ -99,7 +99,7 @@ class Inventory:
         keys = [self.own_secret(), Key("ConfigMap", home, identity.CONFIG_MAP)]
         return [self.objects[key] for key in keys if key in self.objects]
 
-    def keys(self) -> list[Key]:
+    def to_plan(self) -> list[Key]:
         parents = {*self.children().values(), *(key_of(obj) for obj in self.held if not self._parent(obj))}
         return [*sorted(parents), *map(marks.policy_key, sorted(self.guarded_namespaces())), marks.DNS_RECORDS]
 
@@ -208,7 +208,7 @@ class _Removal:
         while True:
             waits: dict[Key, str] = {}
             async with anyio.create_task_group() as tasks:
-                for key in found.keys():  # noqa: SIM118
+                for key in found.to_plan():
                     tasks.start_soon(self._attempt, found, key, waits)
             found = await _look(self._kube, self._settings)
             if not (left := [*map(key_of, found.held), *found.children(), *waits]):

@@ -1,0 +1,34 @@
+# Build from the repository's root: docker build -f deploy/Dockerfile -t fantail:0.1.0 .
+ARG GO_IMAGE=golang:1.26
+ARG PYTHON_IMAGE=python:3.11-slim
+
+FROM ${GO_IMAGE} AS nats
+RUN CGO_ENABLED=0 GOBIN=/out go install -trimpath -ldflags="-s -w" github.com/nats-io/nats-server/v2@v2.15.3
+
+FROM ${PYTHON_IMAGE} AS base
+ENV PATH=/opt/fantail/bin:$PATH PYTHONUNBUFFERED=1
+COPY --from=nats /out/nats-server /usr/local/bin/
+
+# The libraries have a layer of their own, which an edit to the source leaves alone.
+FROM base AS libraries
+WORKDIR /src
+COPY pyproject.toml .
+RUN python3 -m venv /opt/fantail \
+ && python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+    | pip install --no-cache-dir -r /dev/stdin
+
+# For compose.yaml: the local control plane, and source that is mounted over /src.
+FROM libraries AS development
+COPY . .
+RUN pip install --no-cache-dir --editable '.[sandbox]' watchfiles==1.1.1 && python -m fantail_sandbox.programs
+
+FROM libraries AS build
+COPY . .
+RUN pip install --no-cache-dir --no-deps . && pip uninstall --yes setuptools pip
+
+FROM base
+COPY --from=build /opt/fantail /opt/fantail
+# Only nats-server writes, and only to /tmp, so the root filesystem can be read-only.
+USER 65532:65532
+ENTRYPOINT ["fantail"]
+CMD ["up", "--compact"]

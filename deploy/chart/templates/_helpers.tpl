@@ -1,0 +1,136 @@
+{{- define "fantail.namespace" -}}
+{{ .Values.controlPlane.namespace | default .Release.Namespace }}
+{{- end }}
+
+{{/* Takes the root and a component. */}}
+{{- define "fantail.selector" -}}
+app.kubernetes.io/name: fantail
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* The reconciler keeps the official account, because workload identity trusts that name. */}}
+{{- define "fantail.account" -}}
+{{ if or (first .).Values.compact (eq (last .) "reconciler") }}operator{{ else }}fantail-{{ last . }}{{ end }}
+{{- end }}
+
+{{/* Takes an image's values and a default tag. */}}
+{{- define "fantail.image" -}}
+{{- $image := first . }}
+{{- $image.repo | default $image.repository }}
+{{- if $image.digest }}@{{ $image.digest }}{{ else }}:{{ $image.tag | default (last .) }}{{ end }}
+{{- end }}
+
+{{- define "fantail.ownImage" -}}
+image: {{ include "fantail.image" (list .Values.operatorConfig.image .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.operatorConfig.image.pullPolicy }}
+securityContext: {{ toJson .Values.operatorConfig.securityContext }}
+{{- end }}
+
+{{/* The workloads that run services, by component. */}}
+{{- define "fantail.services" -}}
+{{- $all := dict "watcher" .Values.watcher "reconciler" .Values.reconciler "status" .Values.status "k8s-proxy-config" .Values.k8sProxyConfig }}
+{{- if .Values.compact }}{{ $all = dict "compact" (dict "replicas" 1) }}{{ end }}
+{{- $services := dict }}
+{{- range $name, $own := $all }}
+  {{- $resources := deepCopy ($own.resources | default $.Values.operatorConfig.resources | default dict) }}
+  {{- if not $resources }}
+    {{- $resources = dict "requests" (dict "cpu" "50m" "memory" (ternary "192Mi" "128Mi" $.Values.compact)) }}
+  {{- end }}
+  {{- $scaled := dig "autoscaling" "enabled" false $own }}
+  {{- $_ := set $services $name (dict "replicas" $own.replicas "resources" $resources "scaled" $scaled) }}
+{{- end }}
+{{- toJson $services }}
+{{- end }}
+
+{{/* The variables that all four services get, by name. They must agree, or the watcher gives the others no work. */}}
+{{- define "fantail.environment" -}}
+{{- $operator := .Values.operatorConfig }}
+{{- $proxy := .Values.proxyConfig }}
+{{- $plain := dict
+  "APISERVER_PROXY" .Values.apiServerProxyConfig.mode
+  "FANTAIL_HEALTH_PORT" "8080"
+  "FANTAIL_INSTALLATION" .Values.installation
+  "FANTAIL_KONNECTIVITY" .Values.konnectivity.enabled
+  "K8S_PROXY_IMAGE" (include "fantail.image" (list $proxy.k8sProxyImage "v1.102.3"))
+  "OPERATOR_HOSTNAME" $operator.hostname
+  "OPERATOR_INGRESS_CLASS_NAME" .Values.ingressClass.name
+  "OPERATOR_INITIAL_TAGS" (join "," $operator.defaultTags)
+  "OPERATOR_LOGGING" $operator.logging
+  "OPERATOR_LOGIN_SERVER" .Values.loginServer
+  "OPERATOR_NAMESPACE" .Release.Namespace
+  "OPERATOR_SECRET" "operator"
+  "PROXY_DEFAULT_CLASS" $proxy.defaultProxyClass
+  "PROXY_FIREWALL_MODE" $proxy.firewallMode
+  "PROXY_IMAGE" (include "fantail.image" (list $proxy.image "v1.102.3"))
+  "PROXY_TAGS" (join "," $proxy.defaultTags)
+}}
+{{- if and .Values.oauth.audience (not .Values.oauthSecretVolume) }}
+  {{- $_ := set $plain "CLIENT_ID" .Values.oauth.clientId }}
+{{- else }}
+  {{- $_ := set $plain "CLIENT_ID_FILE" "/oauth/client_id" }}
+  {{- $_ := set $plain "CLIENT_SECRET_FILE" "/oauth/client_secret" }}
+{{- end }}
+{{- range $name, $value := .Values.settings }}{{ $_ := set $plain $name $value }}{{ end }}
+{{- $variables := dict }}
+{{- range $name, $value := $plain }}
+  {{- $text := ternary (toString $value) (toJson $value) (kindIs "string" $value) }}
+  {{- if not (has $text (list "" "null")) }}{{ $_ := set $variables $name (dict "name" $name "value" $text) }}{{ end }}
+{{- end }}
+{{- range $operator.extraEnv }}{{ $_ := set $variables .name . }}{{ end }}
+{{- toJson $variables }}
+{{- end }}
+
+{{/* Takes the root and a variable's name. Rights follow the variable, however it was set. */}}
+{{- define "fantail.setting" -}}
+{{ dig (last .) "value" "" (include "fantail.environment" (first .) | fromJson) }}
+{{- end }}
+
+{{/* A Deployment down to its Pod's spec. Takes the root, a component, and its entry in fantail.services. */}}
+{{- define "fantail.deployment" -}}
+{{- $root := index . 0 }}
+{{- $component := index . 1 }}
+{{- $own := index . 2 }}
+{{- $config := $root.Values.operatorConfig }}
+{{- $selector := include "fantail.selector" (list $root $component) | fromYaml }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: fantail-{{ $component }}
+  namespace: {{ include "fantail.namespace" $root | quote }}
+  labels: {{ toJson $selector }}
+  {{- with merge dict ($root.Values.annotations | default dict) ($config.annotations | default dict) }}
+  annotations: {{ toJson . }}
+  {{- end }}
+spec:
+  {{- if not $own.scaled }}
+  replicas: {{ $own.replicas }}
+  {{- end }}
+  {{- if has $component (list "nats" "compact") }}
+  strategy: {type: Recreate} # Two NATS servers would be two queues.
+  {{- end }}
+  selector:
+    matchLabels: {{ toJson $selector }}
+  template:
+    metadata:
+      labels: {{ merge dict $selector ($config.podLabels | default dict) | toJson }}
+      {{- with $config.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "fantail.account" (list $root $component) }}
+      enableServiceLinks: false # They would make variables named FANTAIL_NATS_*.
+      {{- range $field, $value := dict "imagePullSecrets" $root.Values.imagePullSecrets "securityContext" $config.podSecurityContext "nodeSelector" $config.nodeSelector "affinity" $config.affinity "tolerations" $config.tolerations "priorityClassName" $config.priorityClassName }}
+      {{- if $value }}
+      {{ $field }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}
+{{- end }}
+
+{{/* A quantity in MiB. */}}
+{{- define "fantail.mebibytes" -}}
+{{- $text := toString . }}
+{{- $unit := regexFind "[kKMGTPEm]i?$" $text }}
+{{- $bytes := dict "" 1 "m" 0.001 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 }}
+{{- divf (mulf (trimSuffix $unit $text | float64) (get $bytes $unit | default 1e12)) 1048576 | floor | int64 }}
+{{- end }}

@@ -1,0 +1,54 @@
+{{- $own := include "fantail.namespace" . }}
+{{- $places := dict "cluster" "" "proxies" .Release.Namespace "own" $own }}
+{{- /* A federated Tailnet's token is for `operator` in the proxies' namespace, wherever the reconcilers run. */}}
+{{- range list .Release.Namespace $own | uniq }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: operator
+  namespace: {{ quote . }}
+  {{- with $.Values.operatorConfig.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- end }}
+{{- range $component, $rights := include "fantail.rights" . | fromYaml }}
+{{- $account := include "fantail.account" (list $ $component) }}
+{{- if ne $account "operator" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $account }}
+  namespace: {{ quote $own }}
+{{- end }}
+{{- range $place, $rules := $rights }}
+{{- if $rules }}
+{{- $namespace := get $places $place }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: fantail-{{ $component }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+rules:
+  {{- range $rules }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: fantail-{{ $component }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: fantail-{{ $component }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote $own }}}
+{{- end }}
+{{- end }}
+{{- end }}

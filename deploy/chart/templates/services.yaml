@@ -1,0 +1,108 @@
+{{- $commands := dict "status" (list "status" "--serve") "compact" (list "up" "--compact") }}
+{{- $konnectivity := eq (include "fantail.setting" (list . "FANTAIL_KONNECTIVITY")) "true" }}
+{{- $federated := and .Values.oauth.audience (not .Values.oauthSecretVolume) }}
+{{- $extra := list }}
+{{- range .Values.operatorConfig.extraEnv }}{{ $extra = append $extra .name }}{{ end }}
+{{- $variables := include "fantail.environment" . | fromJson }}
+{{- range $name, $service := include "fantail.services" . | fromJson }}
+{{- $credentials := has $name (list "reconciler" "compact") }}
+---
+{{- include "fantail.deployment" (list $ $name $service) }}
+      {{- if and (eq $name "k8s-proxy-config") (not $konnectivity) }}
+      automountServiceAccountToken: false
+      {{- end }}
+      {{- if ne $name "compact" }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{ include "fantail.selector" (list $ $name) | fromYaml | toJson }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: {{ $name }}
+          {{- include "fantail.ownImage" $ | nindent 10 }}
+          args: {{ get $commands $name | default (list $name) | toJson }}
+          resources: {{ toJson $service.resources }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          env:
+            {{- if ne $name "compact" }}
+            - name: FANTAIL_NATS_URL
+              value: nats://fantail-nats.{{ include "fantail.namespace" $ }}.svc:4222
+            - name: FANTAIL_NATS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: fantail-nats, key: {{ $name }}}
+            {{- end }}
+            {{- /* extraEnv keeps its order, since a variable may refer to an earlier one. */}}
+            {{- range keys $variables | sortAlpha }}
+            {{- if not (has . $extra) }}
+            - {{ get $variables . | toJson }}
+            {{- end }}
+            {{- end }}
+            {{- range uniq $extra }}
+            - {{ get $variables . | toJson }}
+            {{- end }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- if and $credentials $federated }}
+            - {name: oidc-jwt, mountPath: /var/run/secrets/tailscale/serviceaccount, readOnly: true}
+            {{- else if $credentials }}
+            - {name: oauth, mountPath: /oauth, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+        {{- if and $credentials $federated }}
+        - name: oidc-jwt
+          projected:
+            sources:
+              - serviceAccountToken: {audience: {{ quote $.Values.oauth.audience }}, expirationSeconds: 3600, path: token}
+        {{- else if $credentials }}
+        - {{ merge (dict "name" "oauth") ($.Values.oauthSecretVolume | default (dict "secret" (dict "secretName" "operator-oauth"))) | toJson }}
+        {{- end }}
+{{- if and $.Values.podDisruptionBudget.enabled (or $service.scaled (gt (int $service.replicas) 1)) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: fantail-{{ $name }}
+  namespace: {{ include "fantail.namespace" $ | quote }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{ include "fantail.selector" (list $ $name) | fromYaml | toJson }}
+{{- end }}
+{{- if $service.scaled }}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: fantail-{{ $name }}
+  namespace: {{ include "fantail.namespace" $ | quote }}
+spec:
+  {{- with $.Values.reconciler.autoscaling }}
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: fantail-{{ $name }}}
+  minReplicas: {{ .minReplicas }}
+  maxReplicas: {{ .maxReplicas }}
+  metrics:
+    - type: Resource
+      resource:
+        name: cpu
+        target: {type: Utilization, averageUtilization: {{ .targetCPUUtilizationPercentage }}}
+  {{- end }}
+{{- end }}
+{{- end }}

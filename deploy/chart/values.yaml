@@ -1,0 +1,102 @@
+# The official chart's values come first, and mean the same. docs/install.md lists the differences.
+
+# With no clientId, supply Secret operator-oauth (client_id, client_secret) in the control plane's namespace.
+oauth:
+  clientId: ""
+  clientSecret: ""
+  audience: "" # Workload identity, instead of a clientSecret.
+oauthSecretVolume: {} # Another source for the volume that holds client_id and client_secret.
+loginServer: ""
+installCRDs: true # They stay when the chart is uninstalled.
+imagePullSecrets: []
+annotations: {} # On every Deployment.
+
+# These apply to every Pod of the chart.
+operatorConfig:
+  defaultTags: ["tag:k8s-operator"]
+  hostname: tailscale-operator
+  logging: info # info, debug or dev
+  image:
+    repository: fantail # Build it from deploy/Dockerfile.
+    tag: ""
+    digest: ""
+    pullPolicy: IfNotPresent
+  nodeSelector:
+    kubernetes.io/os: linux
+  annotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  resources: {} # For each service's container.
+  podSecurityContext:
+    runAsNonRoot: true
+    seccompProfile: {type: RuntimeDefault}
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL]}
+  extraEnv: [] # For the four services alike.
+  serviceAccountAnnotations: {} # On ServiceAccount operator, which the reconcilers run as.
+
+ingressClass:
+  name: tailscale
+  enabled: true
+
+proxyConfig:
+  image:
+    repository: tailscale/tailscale
+    tag: "" # By default v1.102.3. Keep the one in use when you take over, or every proxy restarts.
+    digest: ""
+  k8sProxyImage: # For kube-apiserver ProxyGroups and apiServerProxyConfig.mode.
+    repository: tailscale/k8s-proxy
+    tag: ""
+    digest: ""
+  defaultTags: tag:k8s
+  firewallMode: auto
+  defaultProxyClass: ""
+
+apiServerProxyConfig:
+  mode: "false" # "true", "noauth" or "false"
+  allowImpersonation: "false"
+
+# Fantail's own values.
+
+compact: false # One Pod that holds NATS and the four services.
+
+controlPlane:
+  namespace: "" # For the services and their credentials. It must exist. Proxies stay in the release's.
+
+installation: "" # FANTAIL_INSTALLATION: a stable identity for this cluster.
+konnectivity:
+  enabled: false # Write Konnectivity's egress selector ConfigMap for Kamaji's TenantControlPlanes.
+settings: {} # Further environment variables, such as FANTAIL_SLOTS: 64.
+
+# Resources that are set here replace operatorConfig.resources.
+watcher:
+  replicas: 2
+  resources: {}
+reconciler:
+  replicas: 2
+  resources: {}
+  autoscaling:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 8
+    targetCPUUtilizationPercentage: 70
+status:
+  replicas: 1
+  resources: {}
+k8sProxyConfig:
+  replicas: 1
+  resources: {}
+nats:
+  resources:
+    requests: {cpu: 20m, memory: 32Mi}
+
+podDisruptionBudget:
+  enabled: true
+networkPolicy:
+  enabled: true
+  metricsFrom: [] # The peers that may reach /metrics. Empty allows all.

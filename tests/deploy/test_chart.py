@@ -1,0 +1,113 @@
+"""What the chart renders, and what it refuses."""
+
+import re
+
+import pytest
+import yaml
+
+from deploy.rig import CHART, ROOT, objects_in, template
+from fantail import __version__, settings
+from fantail.api.crds import definitions
+from fantail_sandbox.objects import Object
+from fantail_sandbox.programs import NATS_MODULE
+from fantail_sandbox.runner import SERVICES
+
+FEDERATED = """
+installCRDs: false
+oauth: {clientId: client, audience: login.example/client, ignoredByTheOfficialChart: true}
+annotations: {from: top}
+operatorConfig:
+  annotations: {also: below}
+  defaultTags: [tag:north, tag:k8s-operator]
+  image: {repo: registry.example/fantail, digest: "sha256:abc"}
+  resources: {limits: {memory: 0.5Gi}}
+  extraEnv: [{name: PROXY_FIREWALL_MODE, value: nftables}]
+proxyConfig: {defaultTags: "tag:k8s,tag:north", image: {tag: v1.98.0}, defaultProxyClass: prod}
+apiServerProxyConfig: {mode: noauth}
+installation: north
+settings: {FANTAIL_SLOTS: 64, FANTAIL_AUDIT_SECONDS: 600}
+"""
+
+
+def rendered(values: Object | str) -> dict[str, Object]:
+    done = template(values)
+    assert done.returncode == 0, done.stderr
+    return objects_in(done.stdout)
+
+
+def pod_of(deployment: Object) -> Object:
+    return dict(deployment["spec"]["template"]["spec"])
+
+
+def test_the_default_is_split_and_renders_the_same_twice() -> None:
+    text = template({}).stdout
+    assert template({}).stdout == text
+    found = objects_in(text)
+    replicas = {name: obj["spec"]["replicas"] for name, obj in found.items() if obj["kind"] == "Deployment"}
+    wanted = {"watcher": 2, "reconciler": 2, "status": 1, "k8s-proxy-config": 1, "nats": 1}
+    assert replicas == {f"Deployment/fantail-{name}": count for name, count in wanted.items()}
+    assert {"PodDisruptionBudget/fantail-watcher", "NetworkPolicy/fantail", "IngressClass/tailscale"} <= set(found)
+    assert set(found["Secret/fantail-nats"]) == {"apiVersion", "kind", "metadata", "type"}
+    assert "ClusterRole/tailscale-auth-proxy" not in found
+    assert "ClusterRole/fantail-k8s-proxy-config" not in found
+    for definition in definitions():
+        assert found[f"CustomResourceDefinition/{definition['metadata']['name']}"]["spec"] == definition["spec"]
+
+
+def test_the_official_values_reach_every_service_alike() -> None:
+    found, loaded = rendered(FEDERATED), []
+    for name in SERVICES:
+        deployment = found[f"Deployment/fantail-{name}"]
+        [container] = pod_of(deployment)["containers"]
+        variables = {entry["name"]: entry.get("value", "") for entry in container["env"]}
+        assert len(variables) == len(container["env"])  # Server-side apply refuses a name that is there twice.
+        assert variables["FANTAIL_INSTALLATION"] == "north"
+        assert container["image"] == "registry.example/fantail@sha256:abc"
+        assert deployment["metadata"]["annotations"] == {"from": "top", "also": "below"}
+        assert ("login.example/client" in str(pod_of(deployment)["volumes"])) == (name == "reconciler")
+        loaded.append(settings.load(variables))
+    proxies = loaded[0].proxies
+    assert all(one == loaded[0] for one in loaded)
+    assert (proxies.proxy_image, proxies.proxy_tags) == ("tailscale/tailscale:v1.98.0", ("tag:k8s", "tag:north"))
+    assert (proxies.firewall_mode, proxies.api_server_proxy, proxies.default_class) == ("nftables", "noauth", "prod")
+    assert (loaded[0].slots, proxies.audit_seconds, loaded[0].credentials.client_id) == (64, 600, "client")
+    assert pod_of(found["Deployment/fantail-reconciler"])["serviceAccountName"] == "operator"
+    assert "Secret/operator-oauth" not in found
+
+
+def test_compact_is_one_pod() -> None:
+    found = rendered({"installCRDs": False, "compact": True, "apiServerProxyConfig": {"mode": "true"}})
+    assert [name for name in found if name.startswith(("Deployment/", "Secret/"))] == ["Deployment/fantail-compact"]
+    impersonators = found["ClusterRoleBinding/tailscale-auth-proxy"]["subjects"]
+    assert [subject["name"] for subject in impersonators] == ["kube-apiserver-auth-proxy"]
+
+
+@pytest.mark.parametrize(
+    ("values", "fix"),
+    [
+        ("operatorConfig: {image: {repository: mirror.example/k8s-operator}}", "Set operatorConfig.image.repository"),
+        ("operatorConfig: {resources: {limits: {memory: 96Mi}}}", "at least 128Mi"),
+        ("{compact: true, operatorConfig: {resources: {limits: {memory: 200000000}}}}", "at least 192Mi"),
+        ("operatorConfig: {podLabels: {app: operator}}", "Remove that label"),
+        ("oauth: {clientId: a, clientSecret: b, audience: c}", "Remove clientSecret"),
+        ("oauth: {clientId: a}", "Set both"),
+        ("settings: {FANTAIL_NATS_URL: 'nats://other'}", "Remove it from settings"),
+        ("reconciler: {autoscaling: {enabled: true}, resources: {requests: {memory: 1Gi}}}", "requests.cpu"),
+        ("reconciler: {replica: 3}", "replica"),
+        ("proxyConfig: {firewallMode: pf}", "nftables"),
+    ],
+)
+def test_values_that_would_break_it_fail_with_the_fix(values: str, fix: str) -> None:
+    done = template(f"installCRDs: false\n{yaml.safe_dump(yaml.safe_load(values))}")
+    assert done.returncode != 0
+    assert fix in done.stderr
+
+
+def test_the_plain_manifests_are_current() -> None:
+    """After a change to the chart, run deploy/render."""
+    assert objects_in((ROOT / "deploy/manifests.yaml").read_text()) == rendered({"installCRDs": False})
+
+
+def test_the_versions_agree() -> None:
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+    assert re.findall(r"\S+nats-server/v2\S+", (ROOT / "deploy/Dockerfile").read_text()) == [NATS_MODULE]
