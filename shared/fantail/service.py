@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
 import anyio
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, disable_created_metrics, generate_latest
 
 from fantail.settings import BadSetting, Settings
 from fantail.telemetry import configure_logging, log, name_service, tracing
@@ -32,6 +32,7 @@ Service = Callable[[Settings, Health], Awaitable[None]]
 def run(services: dict[str, Service], settings: Settings) -> None:
     """Run services in this process until SIGTERM or SIGINT."""
     configure_logging(settings.logging)
+    disable_created_metrics()  # type: ignore[no-untyped-call]  # They would add a series for every counter.
     gc.freeze()  # Modules live for ever, so the collector need not walk them.
     gc.set_threshold(20_000)  # Runs make many dictionaries and hardly any cycles.
     with tracing(next(iter(services)) if len(services) == 1 else "compact"):

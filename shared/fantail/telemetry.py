@@ -2,7 +2,9 @@
 
 import logging
 import os
+import re
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,16 +13,19 @@ from typing import Any
 import structlog
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from structlog.typing import EventDict, FilteringBoundLogger
 
 from fantail import __version__
 from fantail.objects import Key
+from fantail.redaction import presentable
 
 log: FilteringBoundLogger = structlog.get_logger()
 tracer = trace.get_tracer("fantail")
 
-_W3C = TraceContextTextMapPropagator()
+FLUSH_SECONDS = 2.0  # On exit. A collector that hangs must not hold up a rollout.
+QUEUED_SPANS = 8192  # The SDK's 2,048 fill up within one export during a burst.
+
+_TRACEPARENT = re.compile(r"00-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})")
 _service: ContextVar[str] = ContextVar("service", default="fantail")
 
 
@@ -35,6 +40,16 @@ def configure_logging(mode: str) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
+    logging.basicConfig(handlers=[_Libraries()], level=logging.WARNING, force=True)
+
+
+class _Libraries(logging.Handler):
+    """Libraries log through the standard module, whose bare lines would break a stream of JSON."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        cause = {"cause": presentable(repr(record.exc_info[1]))} if record.exc_info else {}
+        write = log.error if record.levelno >= logging.ERROR else log.warning
+        write(presentable(record.getMessage()), library=record.name, **cause)
 
 
 def _add_origin(_logger: object, _method: str, entry: EventDict) -> EventDict:
@@ -62,14 +77,21 @@ def tracing(service: str) -> Iterator[None]:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+    protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
+    if protocol not in (None, "", "http/protobuf"):
+        log.warning("spans are sent as http/protobuf, usually to port 4318", ignored_protocol=presentable(protocol))
     name = os.environ.get("OTEL_SERVICE_NAME") or f"fantail-{service}"
-    provider = TracerProvider(resource=Resource.create({"service.name": name, "service.version": __version__}))
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    resource = Resource.create({"service.name": name, "service.version": __version__})
+    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+    queued = None if os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE") else QUEUED_SPANS
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(), max_queue_size=queued))
     trace.set_tracer_provider(provider)
     try:
         yield
     finally:
-        provider.shutdown()
+        flush = threading.Thread(target=provider.shutdown, daemon=True)
+        flush.start()
+        flush.join(FLUSH_SECONDS)
 
 
 def is_tracing() -> bool:
@@ -78,20 +100,22 @@ def is_tracing() -> bool:
 
 def traceparent(span: trace.Span | None = None) -> str:
     """The W3C header for a span, by default the current one. It is empty while tracing is off."""
-    span = span or trace.get_current_span()
-    if not span.get_span_context().is_valid:
-        return ""
-    carrier: dict[str, str] = {}
-    _W3C.inject(carrier, trace.set_span_in_context(span))
-    return carrier["traceparent"]
+    found = (span or trace.get_current_span()).get_span_context()
+    return f"00-{found.trace_id:032x}-{found.span_id:016x}-{found.trace_flags:02x}" if found.is_valid else ""
+
+
+def _span_context(header: str) -> trace.SpanContext:
+    if not (parts := _TRACEPARENT.fullmatch(header)):
+        return trace.INVALID_SPAN_CONTEXT
+    return trace.SpanContext(int(parts[1], 16), int(parts[2], 16), True, trace.TraceFlags(int(parts[3], 16)))
 
 
 def continuing(header: str) -> Context:
-    return _W3C.extract({"traceparent": header}, Context()) if header else Context()
+    return trace.set_span_in_context(trace.NonRecordingSpan(_span_context(header)), Context()) if header else Context()
 
 
 def link_to(header: str) -> trace.Link:
-    return trace.Link(trace.get_current_span(continuing(header)).get_span_context())
+    return trace.Link(_span_context(header))
 
 
 def trace_id() -> str:
@@ -100,4 +124,5 @@ def trace_id() -> str:
 
 
 def describing(key: Key) -> Mapping[str, str]:
-    return {"fantail.kind": key.kind, "k8s.namespace.name": key.namespace, "fantail.name": key.name}
+    about = {"fantail.kind": key.kind, "fantail.name": key.name}
+    return about | {"k8s.namespace.name": key.namespace} if key.namespace else about

@@ -9,6 +9,7 @@ from fantail.objects import Key
 from fantail.telemetry import continuing, describing, link_to, traceparent, tracer
 
 MOST_LINKS = 16
+_SENDING = {"messaging.system": "nats", "messaging.operation.type": "send", "messaging.operation.name": "publish"}
 
 
 class Cause:
@@ -23,7 +24,7 @@ class Cause:
 
     def header(self) -> str:
         if self._header is None:
-            name, about = f"watch {self.key.kind}", describing(self.key)
+            name, about = f"watch {self.key.kind}", {**describing(self.key), "fantail.resource_version": self.version}
             span = tracer.start_span(name, Context(), attributes=about, start_time=self._at)
             span.end(self._at)
             self._header = traceparent(span)
@@ -35,7 +36,7 @@ def queue_span(key: Key, causes: list[Cause], follows: str, waited: float) -> st
     headers = [cause.header() for cause in causes]
     links = [link_to(header) for header in [*headers[1:], follows] if header]
     parent = continuing(headers[0]) if headers else Context()
-    attributes = {**describing(key), "messaging.system": "nats", "messaging.operation.type": "send"}
+    attributes = {**describing(key), **_SENDING}
     began = time.time_ns() - int(waited * 1e9)
     span = tracer.start_span(f"queue {key.kind}", parent, SpanKind.PRODUCER, attributes, links, began)
     span.end()

@@ -15,7 +15,12 @@ from fantail_watcher.scheduler import Priority, State
 if TYPE_CHECKING:
     from fantail_watcher.dispatcher import Dispatcher
 
-QUEUE_WAIT = Histogram("fantail_queue_wait_seconds", "Time from a wake-up until it is published", ["priority"])
+QUEUE_WAIT = Histogram(
+    "fantail_queue_wait_seconds",
+    "Time from a wake-up until it is published",
+    ["priority"],
+    buckets=(0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
+)
 TIME_TO_READY = Histogram(
     "fantail_time_to_ready_seconds",
     "Time from an edit until its object is ready",
@@ -25,6 +30,8 @@ TIME_TO_READY = Histogram(
 
 
 def record_readiness(done: Done, state: State) -> None:
+    if done.outcome == "abandoned" or (done.outcome == "failed" and done.ready is None):
+        return  # The run learned nothing, and the object must not drop out of the count.
     state.ready = done.ready
     if done.ready and state.edited_at is not None:
         TIME_TO_READY.labels(done.key.kind).observe(time.monotonic() - state.edited_at)

@@ -11,8 +11,10 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from fantail_sandbox import programs
+from fantail_sandbox import programs, waterfall
+from fantail_sandbox.collector import Collector, Span, open_collector
 from fantail_sandbox.progress import Row, rows
+from fantail_sandbox.runner import SERVICES
 from fantail_sandbox.waiting import SandboxError, until_signalled
 from fantail_sandbox.world import World, open_world
 
@@ -22,12 +24,12 @@ INTERRUPTED = 130
 Show = Callable[[list[Row]], None]
 
 
-def run(*, once: bool) -> int:
+def run(*, once: bool, trace: bool = False, picture: Path | None = None) -> int:
     """Run until Ctrl-C or, with `once`, until every example is Ready. Returns the exit status."""
     try:
         for name in programs.SANDBOX_PROGRAMS:
             programs.find(name)
-        return anyio.run(_demonstrate, _console(stderr=False), once)
+        return anyio.run(_demonstrate, _console(stderr=False), once, trace or bool(picture), picture)
     except (programs.ProgramError, SandboxError) as error:
         _console(stderr=True).print(f"The demo failed: {error}")
         return 1
@@ -48,19 +50,23 @@ def _console(*, stderr: bool) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-async def _demonstrate(console: Console, once: bool) -> int:
+async def _demonstrate(console: Console, once: bool, trace: bool, picture: Path | None) -> int:
     console.print("Real: etcd, kube-apiserver, kube-controller-manager, NATS and Fantail's four services.")
     console.print("Simulated: the tailnet, Nodes, Pods and proxies. No container runs and no traffic flows.")
     console.print("Starting the cluster...")
-    async with until_signalled(), open_world() as world:
+    async with until_signalled(), open_collector() as collector, open_world() as world:
         console.print("Starting Fantail...")
-        await world.operator.up()
+        await world.operator.up(**(collector.settings() if trace else {}))
         await world.apply(*(file.read_text() for file in examples()))
         console.print(f"Applied {examples()[0].parent}")
         if not once:
             _invite(console, world)
         with _table(console) if console.is_terminal else _lines(console) as show:
-            await (_until_ready(world, show) if once else _forever(world, show))
+            if once or trace:
+                await _until_ready(world, show)
+            if trace:
+                await _trace_an_edit(console, world, collector, picture)
+            await (_until_ready(world, show) if once else _forever(console, world, show, collector))
         console.print(f"All {len(rows(world))} objects are Ready.")
         return 0
     return INTERRUPTED if once else 0
@@ -81,9 +87,40 @@ async def _until_ready(world: World, show: Show) -> None:
             raise world.operator.failure(f"not Ready after {DEADLINE_SECONDS} s:{reasons}")
 
 
-async def _forever(world: World, show: Show) -> None:
+async def _trace_an_edit(console: Console, world: World, collector: Collector, picture: Path | None) -> None:
+    """Scaling a group with static endpoints takes all four services, and both APIs."""
+    await world.quiet(1.0)
+    collector.spans.clear()
+    console.print("\nScaling ProxyGroup exits to 3 replicas:")
+    await world.edit("ProxyGroup", "exits", {"spec": {"replicas": 3}})
+
+    def whole() -> list[Span]:
+        edits = (trace for trace in collector.traces() if (trace[0].name, trace[0].about) == edited)
+        return next((trace for trace in edits if len({span.service for span in trace}) == len(SERVICES)), [])
+
+    edited = ("watch ProxyGroup", "exits")
+    await world.until("the edit's trace arrives", whole)
+    await world.quiet(0.5)
+    await world.until("the rest of it arrives", whole)
+    console.print(waterfall.as_text(whole(), console.width))
+    try:
+        if picture:
+            picture.write_text(waterfall.as_svg(whole()))
+    except OSError as error:
+        raise SandboxError(f"cannot write {picture}: {error.strerror}") from None
+    collector.spans.clear()
+
+
+async def _forever(console: Console, world: World, show: Show, collector: Collector) -> None:
+    heard = 0
     while True:
         await _look(world, show)
+        # Each process sends its own spans, so a trace is drawn only once they have all fallen silent.
+        if heard == len(collector.spans) > 0 and time.monotonic() - world.mirror.changed_at > 1:
+            if trace := waterfall.last_edit(collector):
+                console.print(waterfall.as_text(trace, console.width))
+            collector.spans.clear()
+        heard = len(collector.spans)
 
 
 async def _look(world: World, show: Show) -> list[Row]:
