@@ -2,6 +2,8 @@
 
 import os
 import sys
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +14,16 @@ from fantail_cli import admin
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(admin.app)
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Context = Annotated[str | None, typer.Option("--context", help="The kubeconfig context to use.")]
+Namespace = Annotated[str, typer.Option("--namespace", "-n", help="The namespace; by default the context's.")]
+Format = Annotated[Output, typer.Option("--output", "-o", help="How to print.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -67,9 +79,69 @@ def k8s_proxy_config() -> None:
 
 
 @app.command()
-def status(serve: Annotated[bool, typer.Option("--serve", help="Run the status service.")] = False) -> None:
-    """With --serve, run the status service."""
-    _serve("status")
+def status(
+    namespace: Namespace = "",
+    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Show every namespace.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on printing rows as they change.")] = False,
+    output: Format = Output.TEXT,
+    context: Context = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Run the status service instead.")] = False,
+) -> None:
+    """Show everything managed: whether it is ready, its address, and what it waits for."""
+    if serve:
+        _serve("status")
+        return
+    from fantail_cli import live, overview
+
+    request = overview.Request(namespace, everywhere, watch, output is Output.JSON)
+    raise typer.Exit(live.run(context, lambda cluster: overview.show(cluster, request)))
+
+
+@app.command()
+def why(
+    target: Annotated[str, typer.Argument(metavar="KIND/NAME", help="Such as svc/till or proxygroup/exits.")],
+    namespace: Namespace = "",
+    output: Format = Output.TEXT,
+    context: Context = None,
+) -> None:
+    """Follow an object down to its devices, and name the first broken link and its fix."""
+    from fantail_cli import diagnosis, live
+
+    key = diagnosis.parse(target, namespace)
+    raise typer.Exit(live.run(context, lambda cluster: diagnosis.show(cluster, key, as_json=output is Output.JSON)))
+
+
+@app.command()
+def plan(
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--filename", "-f", help="Check a file, a folder or - for standard input, with no cluster."),
+    ] = None,
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="With -f: for manifests that name none.")] = "",
+    diff: Annotated[bool, typer.Option("--diff", help="With -f: print what would be made, in full.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning or, live, a Pod restart.")] = False,
+    context: Context = None,
+) -> None:
+    """Show what Fantail would change in the cluster, or check manifests. Nothing is written."""
+    if files and context:
+        raise typer.BadParameter("-f uses no cluster", param_hint="--context")
+    if files:
+        from fantail_cli import vetting
+
+        raise typer.Exit(vetting.run(files, namespace or "default", diff=diff, strict=strict))
+    if namespace:
+        raise typer.BadParameter("it goes with -f; a live plan covers the whole cluster", param_hint="--namespace")
+    from fantail_cli import live, preview
+
+    raise typer.Exit(live.run(context, lambda cluster: preview.show(cluster, strict=strict)))
+
+
+@app.command()
+def doctor(output: Format = Output.TEXT, context: Context = None) -> None:
+    """Check the installation: CRDs, permissions, NATS, credentials, Pod Security, rivals and orphans."""
+    from fantail_cli import checkup, live
+
+    raise typer.Exit(live.run(context, lambda cluster: checkup.show(cluster, as_json=output is Output.JSON)))
 
 
 @app.command()
@@ -89,13 +161,17 @@ def crds() -> None:
 
 
 @app.command()
-def demo(once: Annotated[bool, typer.Option("--once", help="Exit as soon as everything is Ready.")] = False) -> None:
+def demo(
+    once: Annotated[bool, typer.Option("--once", help="Exit as soon as everything is Ready.")] = False,
+    trace: Annotated[bool, typer.Option("--trace", help="Draw the trace of each edit as a waterfall.")] = False,
+    picture: Annotated[Path | None, typer.Option("--trace-svg", help="Also save the first waterfall here.")] = None,
+) -> None:
     """Run Fantail on a local control plane, with a simulated tailnet and simulated Pods."""
     try:
         from fantail_sandbox import demo
     except ModuleNotFoundError as error:
         raise BadSetting(f"the demo needs {error.name}; install fantail[sandbox]") from None
-    raise typer.Exit(demo.run(once=once))
+    raise typer.Exit(demo.run(once=once, trace=trace, picture=picture))
 
 
 def main() -> None:

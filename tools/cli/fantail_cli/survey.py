@@ -2,26 +2,31 @@
 
 import time
 
+from fantail import marks, queries
 from fantail.configure import Configure, Configured
 from fantail.objects import Key, Object, key_of
 from fantail.plan import Plan
 from fantail.queries import Query
+from fantail.resources import RESOURCES, manifest
 from fantail.settings import ProxySettings
 from fantail.tailnet.client import Tailnet
 from fantail.tailnet.errors import Unavailable
 from fantail.view import View
 from fantail_proxy_config import configs
+from fantail_reconciler import identity
 from fantail_reconciler.kinds import KINDS
 from fantail_reconciler.scene import Outside, Scene
 from fantail_watcher.cache import Cache
 from fantail_watcher.projections import project
+
+NOT_ASKED = "the tailnet was not asked"
 
 
 class Offline:
     """Nothing beyond the objects that were given."""
 
     async def tailnet(self, view: View, name: str) -> Tailnet:
-        raise Unavailable("the tailnet was not asked")
+        raise Unavailable(NOT_ASKED)
 
     async def node_port_range(self) -> tuple[int, int] | None:
         return None
@@ -36,16 +41,38 @@ class Offline:
 class Survey:
     def __init__(self, settings: ProxySettings, outside: Outside | None = None) -> None:
         self.settings, self.cache = settings, Cache()
-        self._outside = outside or Offline()
+        self.outside = outside or Offline()
 
     def add(self, obj: Object) -> None:
         """Takes an object as the API server would give it."""
         self.cache.put(key_of(obj), obj["metadata"].get("resourceVersion", "1"), project(obj, self.settings))
 
+    def get(self, key: Key) -> Object | None:
+        return next(iter(self.cache.objects(queries.named(key.kind, key.name, key.namespace))), None)
+
+    def keys(self) -> list[Key]:
+        """All that the reconciler would run after a restart, apart from audits."""
+        found = {key for key in self.cache.woken if key.kind in KINDS and key.kind != "Audit"}
+        return sorted(found | {marks.INSTALLATION, marks.DNS_RECORDS})
+
+    def managed(self) -> list[Key]:
+        """The users' objects among those."""
+        return [key for key in self.keys() if key.kind in RESOURCES and self.get(key)]
+
+    def scene(self, now: float | None = None) -> Scene:
+        return Scene(self._answer, self.settings, time.time() if now is None else now, self.outside)
+
     async def plan(self, key: Key, now: float | None = None) -> Plan:
         kind = KINDS[key.kind]
-        scene = Scene(self._answer, self.settings, time.time() if now is None else now, self._outside)
-        return kind.plan(await kind.observe(scene, key))
+        return kind.plan(await kind.observe(self.scene(now), key))
+
+    async def assume_identity(self) -> None:
+        """Act as if Fantail had recorded its operator ID, which members wait for and a first start does at once."""
+        key = Key("ConfigMap", self.settings.namespace, identity.CONFIG_MAP)
+        if not identity.recorded(self.get(key)):
+            self.add(manifest(*key, {"uid": "new"}))
+            if recorded := (await self.plan(marks.INSTALLATION)).subject:
+                self.add(recorded)
 
     async def _answer(self, asked: list[Query], _subscribe: bool) -> list[list[Object]]:
         return [self.cache.objects(query) for query in asked]
