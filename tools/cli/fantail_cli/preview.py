@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple, assert_never
+from typing import TYPE_CHECKING, Any, NamedTuple, assert_never
 
 import yaml
 
@@ -26,8 +26,10 @@ from fantail.plan import (
     Step,
 )
 from fantail_cli import terminal, verdicts
-from fantail_cli.live import Cluster
 from fantail_cli.survey import NOT_ASKED
+
+if TYPE_CHECKING:  # `plan -f` does without the Kubernetes client, which takes a second to import.
+    from fantail_cli.live import Cluster
 
 MASK = "<masked>"
 _SENSITIVE = re.compile(r"key|secret|token|pass|credential|proxy|auth", re.IGNORECASE)
@@ -148,7 +150,7 @@ def draw(change: Change) -> None:
         terminal.say(f"      {line}", _COLOURS.get(line[0], ""))
 
 
-async def show(cluster: Cluster, *, strict: bool) -> int:
+async def show(cluster: "Cluster", *, strict: bool) -> int:
     await cluster.read(ask_tailnets=True)
     await cluster.survey.assume_identity()
     source = f"{cluster.deployed.key} and the shell" if cluster.deployed else "the shell, as no operator is deployed"

@@ -1,12 +1,14 @@
 """Whether an object is ready. The planners judge what they can see, and the operator's own reports add the rest."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fantail.apply import changes
 from fantail.objects import Key, Object, dig, is_deleting
 from fantail.plan import Confirm, Ensure, Plan, Step
-from fantail_cli.live import Cluster
 from fantail_cli.survey import NOT_ASKED, Survey
+
+if TYPE_CHECKING:  # `plan -f` does without the Kubernetes client, which takes a second to import.
+    from fantail_cli.live import Cluster
 
 
 class Verdict(NamedTuple):
@@ -41,7 +43,7 @@ def is_invalid(plan: Plan) -> bool:
     return any("invalid" in reason.lower() or reason == "NothingToServe" for reason in reasons)
 
 
-async def judge(cluster: Cluster, key: Key) -> Verdict:
+async def judge(cluster: "Cluster", key: Key) -> Verdict:
     plan, obj = await planned(cluster.survey, key), cluster.survey.get(key) or {"metadata": {}}
     waiting, address = plan.waiting, plan.address or _reported_address(obj)
     if NOT_ASKED in waiting or any(NOT_ASKED in notice.message for notice in plan.notices):
@@ -66,7 +68,7 @@ def _unmet(obj: Object) -> list[Object]:
     return [entry for entry in dig(obj, "status", "conditions") or [] if entry.get("status") != "True"]
 
 
-async def _reported_wait(cluster: Cluster, obj: Object, *, unsure: bool) -> str:
+async def _reported_wait(cluster: "Cluster", obj: Object, *, unsure: bool) -> str:
     """Only the operator could ask the tailnet, so its word counts."""
     if dig(obj, "status", "conditions"):
         return next((str(entry.get("message") or entry.get("reason")) for entry in _unmet(obj)), "")
@@ -76,7 +78,7 @@ async def _reported_wait(cluster: Cluster, obj: Object, *, unsure: bool) -> str:
     return next(said, "waiting for the operator to ask the tailnet")
 
 
-async def _reported_failure(cluster: Cluster, obj: Object, plan: Plan) -> str:
+async def _reported_failure(cluster: "Cluster", obj: Object, plan: Plan) -> str:
     if expected := plan.if_failed:
         # Mere waits can share a failure's reason, but only failures are raised as Warnings too.
         warned = {event.get("message") for event in await cluster.warnings(obj)}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import anyio
 
-from fantail import intent, marks, options, proxy_secrets, settings
+from fantail import intent, marks, options, proxy_secrets, queries, settings
 from fantail.api import GROUP
 from fantail.objects import Key, Object, annotations_of, dig, key_of, labels_of, pick
 from fantail.plan import Ensure, Plan
@@ -16,12 +16,11 @@ from fantail.resources import RESOURCES, manifest
 from fantail.settings import ProxySettings
 from fantail_cli import documents, preview, spelling, terminal, validation, verdicts
 from fantail_cli.documents import Document, Field, Unreadable
-from fantail_cli.installed import USUAL_NAMESPACE
 from fantail_cli.survey import NOT_ASKED, Survey
 from fantail_cli.validation import Fault
 from fantail_reconciler import rbac
 from fantail_reconciler.proxies.standalone import child_name
-from fantail_watcher.watches import serving
+from fantail_watcher.cache import WHOLE, Part, Projection
 
 MOST_FINDINGS = 200
 _ANY_ADDRESS = "192.0.2.1"
@@ -107,7 +106,8 @@ class Vetting:
 
     async def plans(self) -> dict[Key, Plan]:
         survey = self.survey
-        survey.cache.put(*serving("ServiceMonitor"))
+        monitors = Projection({WHOLE: Part({}, (queries.served("ServiceMonitor"),))})
+        survey.cache.put(Key("Served", "", "ServiceMonitor"), "", monitors)
         account = {"labels": {marks.MANAGED: "true"}}
         survey.add(manifest("ServiceAccount", survey.settings.namespace, rbac.IMPERSONATOR, account))
         await survey.assume_identity()
@@ -202,7 +202,7 @@ def _describe(survey: Survey, key: Key, plan: Plan, *, diff: bool) -> None:
 
 def run(names: list[str], namespace: str, *, diff: bool, strict: bool) -> int:
     shell = {name: value for name, value in os.environ.items() if value}
-    vetting = Vetting(settings.load({"OPERATOR_NAMESPACE": USUAL_NAMESPACE} | shell).proxies, namespace)
+    vetting = Vetting(settings.load({"OPERATOR_NAMESPACE": ProxySettings().namespace} | shell).proxies, namespace)
     for name in dict.fromkeys(names):
         vetting.read(name)
     if not vetting.seen and not vetting.findings:  # In CI, this is a renderer that has failed.
