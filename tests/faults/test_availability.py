@@ -1,5 +1,7 @@
 """Losing a service. How long each takes is the benchmark's to say."""
 
+import time
+
 import pytest
 
 from fantail_sandbox.manifests import balancer
@@ -47,3 +49,18 @@ async def test_a_status_outage_stops_neither_provisioning_nor_deletion(world):
     await world.until("one has gone", lambda: not world.get("Service", "shop/brief"))
     world.operator["status"].start()
     await world.until("the other has its address", lambda: world.address("Service", "shop/till"))
+
+
+async def test_reconcilers_share_one_budget_of_tailscale_calls(world):
+    times = []
+
+    async def note(call):
+        times.append(time.monotonic())
+
+    await world.operator.up("--reconcilers", "3", FANTAIL_TAILSCALE_RATE="12")
+    await world.quiet(1)  # Each has heard of the others.
+    world.api.hook = note
+    await world.apply(*(balancer(f"app{n}") for n in range(40)))
+    await world.until("all are served", lambda: len(world.device_names()) == 40)
+    # A full bucket holds one second's worth, and a call may be held up on its way here.
+    assert len(times) <= 12 * (times[-1] - times[0] + 1.5)

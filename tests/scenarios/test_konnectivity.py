@@ -28,7 +28,12 @@ spec:
                     konnectivity: {type: object, required: [enabled], x-kubernetes-preserve-unknown-fields: true,
                                    properties: {enabled: {type: boolean}}}
 """
-PLANE = "{apiVersion: kamaji.clastix.io/v1alpha1, kind: TenantControlPlane, metadata: {name: t}, spec: {addons: {konnectivity: {}}}}"
+PLANE = """
+apiVersion: kamaji.clastix.io/v1alpha1
+kind: TenantControlPlane
+metadata: {name: t}
+spec: {addons: {konnectivity: {}}}
+"""
 NAME = "t-konnectivity-egress-selector-configuration"
 FILE, CHECKSUM = "egress-selector-configuration.yaml", "e8b426b27a2452d0137b14cfbbd10a0d"
 

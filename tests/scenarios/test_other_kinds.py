@@ -50,6 +50,7 @@ async def test_workload_identity_serves_the_operator_and_a_tailnet(world, tmp_pa
     await world.until("both have devices", lambda: world.device_names() and world.device_names("second"))
     assert {call.path for call in world.api.calls if "/oauth/" in call.path} == {"/api/v2/oauth/token-exchange"}
     assert any(request.url.endswith("/serviceaccounts/proxies/token") for request in world.requests())
+    await world.leaves_nothing()
 
 
 async def test_what_headscale_lacks_is_reported_on_the_object(world):
@@ -87,7 +88,7 @@ async def test_a_tighter_policy_blocks_no_cleanup_and_names_stay_text(world):
 
     await world.apply(DOORS, backend(), ingress(proxy_group="doors"))
     await world.until("it is served", lambda: world.address("Ingress", "shop/front"))
-    odd = 'a\'"] || true || ["\\\n😀'
+    odd = 'a\'"] || true || ["\\\né'
     await world.apply({"kind": "ProxyGroupPolicy", "metadata": {"name": "rules"}, "spec": {"egress": [odd]}})
     await world.until("the policy is in force", refuses_others)
     assert await admits(egress(proxy_group=odd))

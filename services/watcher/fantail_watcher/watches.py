@@ -74,6 +74,7 @@ class Watch:
                     await self.list_all()
                 await self._follow()
             except Expired:
+                log.debug("a watch expired", kind=self.source.kind)
                 self._version = ""
             except KubeError as error:
                 self._complain(str(error))

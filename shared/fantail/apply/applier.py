@@ -104,6 +104,9 @@ class Applier:
         tailnet = await self._tailnets(order.tailnet)
         if order.replaces_device:
             await tailnet.delete_device(order.replaces_device)
+        if old_key := _key_in(live):  # Once it has been overwritten, nobody could revoke it.
+            with suppress(TailnetError):  # It was refused, or is about to expire.
+                await tailnet.revoke_key(old_key)
         key = await tailnet.create_key(order.tags, seconds=KEY_LIFETIME, description=name_of(wanted))
         record = to_json(KeyRecord(key.id, int(time.time()), order.reissues))
         wanted = wanted | {"metadata": patched(wanted["metadata"], {"annotations": {marks.KEY: record}})}
@@ -114,9 +117,6 @@ class Applier:
             if 400 <= error.status < 500:  # Without a clear refusal the key may be in the Secret after all.
                 await tailnet.revoke_key(key)
             raise
-        if old_key := _key_in(live):
-            with suppress(TailnetError):  # It was refused, or is about to expire.
-                await tailnet.revoke_key(old_key)
 
     async def _log_out(self, step: LogOut) -> None:
         state = await self._kube.get(step.state) if step.state else None

@@ -31,6 +31,8 @@ class Credentials:
         try:
             if in_pod and not Path(path).exists():
                 config.load_incluster_config(self.configuration)
+            elif not any(Path(part).expanduser().exists() for part in path.split(os.pathsep) if part):
+                raise FileNotFoundError("there is no such file")
             else:
                 loader = await config.load_kube_config(path, self._context, self.configuration, persist_config=False)
                 self.default_namespace = loader.current_context["context"].get("namespace", "default")

@@ -29,8 +29,11 @@ class World(Observer):
 
     # The user. Applying and editing return once `get` shows the change.
 
-    async def apply(self, *documents: str | Object) -> None:
-        """Apply YAML or dictionaries. `apiVersion` may be left out, and the namespace defaults to `shop`."""
+    async def apply(self, *documents: str | Object) -> list[Object]:
+        """Apply YAML or dictionaries. `apiVersion` may be left out, and the namespace defaults to `shop`.
+
+        Gives the last stored object of each kind.
+        """
         latest: dict[str, Object] = {}
         for document in documents:
             for obj in filter(None, yaml.safe_load_all(document) if isinstance(document, str) else [document]):
@@ -38,6 +41,7 @@ class World(Observer):
                 self.applied |= {(obj["kind"], ref(stored))} - self._furniture
         for stored in latest.values():
             await self.mirror.has_seen(stored)
+        return list(latest.values())
 
     async def _completed(self, obj: Object) -> Object:
         name = obj["kind"]

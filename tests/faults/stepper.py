@@ -1,0 +1,143 @@
+"""The operator's parts in one task, on the real API server, so that a test decides what is seen and run when."""
+
+from collections import defaultdict, deque
+from contextlib import asynccontextmanager
+from functools import partial
+from time import time
+
+import aiohttp
+
+from fantail.apply.applier import Applier
+from fantail.apply.run import run
+from fantail.kube.client import Kube
+from fantail.kube.credentials import Credentials
+from fantail.messages import Work
+from fantail.settings import load
+from fantail_proxy_config import configs
+from fantail_reconciler.kinds import KINDS
+from fantail_reconciler.outside import LiveOutside
+from fantail_reconciler.scene import Scene
+from fantail_reconciler.tailnets import Tailnets
+from fantail_sandbox.waiting import SandboxError, background, until
+from fantail_status.service import Writer
+from fantail_watcher.cache import Cache
+from fantail_watcher.service import PERMANENT_KEYS
+from fantail_watcher.watches import Watch, sources
+
+TAILNET_WRITES = ("create_key", "revoke_key", "delete_device", "set_tags", "put_service", "delete_service")
+
+
+class Crash(BaseException):
+    """Like SIGKILL, nothing in the product can catch it."""
+
+
+class CountedKube(Kube):
+    async def request(self, method, key, body=None, **options):
+        answer = await super().request(method, key, body, **options)
+        if method != "GET":
+            self.after_write(f"{method} {key}{'/status' if options.get('path', '').endswith('/status') else ''}")
+        return answer
+
+
+class CountedTailnet:
+    def __init__(self, client, after_write):
+        self._client, self._after_write = client, after_write
+
+    def __getattr__(self, name):
+        async def write(*arguments, **options):
+            answer = await getattr(self._client, name)(*arguments, **options)
+            self._after_write(f"{name} {options.get('description') or getattr(arguments[0], 'name', arguments[0])}")
+            return answer
+
+        return write if name in TAILNET_WRITES else getattr(self._client, name)
+
+
+class Stepper:
+    def __init__(self, settings, kube, http):
+        self.settings, self.kube, self.cache = settings.proxies, kube, Cache()
+        self.unseen = defaultdict(deque)  # By kind, the watch events that the cache has not been given.
+        self.writes, self.crashes = [], []
+        self.crash_if = lambda write: False
+        self._dirty, self._reads = dict.fromkeys(PERMANENT_KEYS), {}
+        self._outside = LiveOutside(kube, self.settings.namespace, Tailnets(http, kube, settings), self._configure)
+        self._status = Writer(kube)
+        kube.after_write = self._after_write
+
+    def hear(self, key, version, projection):
+        self.unseen[key.kind].append((key, version, projection))
+
+    def show(self, *kinds):
+        """Let the cache catch up on these kinds, or on all."""
+        for kind in kinds or list(self.unseen):
+            while self.unseen[kind]:
+                change = self.cache.put(*self.unseen[kind].popleft())
+                readers = [key for key, asked in self._reads.items() if asked & change.terms]
+                self._dirty |= dict.fromkeys([*change.wakes, *readers])
+
+    async def run_woken(self):
+        """Run what the watcher would wake, once each, on the cache as it is."""
+        for key in list(self._dirty):
+            del self._dirty[key]
+            asked = self._reads[key] = set()
+
+            async def answer(queries, subscribe, asked=asked):
+                asked.update(queries if subscribe else ())
+                return [self.cache.objects(query) for query in queries]
+
+            scene = Scene(answer, self.settings, time(), self._outside)
+            try:
+                done = await run(
+                    KINDS[key.kind], Work(key, "", ""), scene, Applier(self.kube, partial(self._tailnet, scene)), self
+                )
+            except Crash:
+                self._dirty[key] = None
+            else:
+                if done.outcome != "ok" or done.again == 0:
+                    self._dirty[key] = None
+
+    async def drive(self, what, differences):
+        """Go on until `differences` finds none, and a run of every key then writes nothing."""
+
+        async def step():
+            self.show()
+            before = len(self.writes)
+            if is_there := not differences():
+                self._dirty |= dict.fromkeys(self.cache.woken)
+            await self.run_woken()
+            return is_there and len(self.writes) == before and not self._dirty and not any(self.unseen.values())
+
+        try:
+            await until(what, step, 60)
+        except SandboxError as error:
+            raise AssertionError(f"{error}: {differences()}; the last writes: {self.writes[-5:]}") from None
+
+    async def ask(self, subject, report, reply_type, timeout):
+        return await self._status.write(report)
+
+    async def _configure(self, request):
+        return configs.decide(request)
+
+    async def _tailnet(self, scene, name):
+        return CountedTailnet(await self._outside.tailnet(scene, name), self._after_write)
+
+    def _after_write(self, write):
+        self.writes.append(write)
+        if self.crash_if(write):
+            self.crashes.append(write)
+            raise Crash
+
+
+@asynccontextmanager
+async def open_stepper(world, monkeypatch):
+    environment = world.sandbox.operator_settings()
+    monkeypatch.setenv("KUBECONFIG", environment["KUBECONFIG"])
+    settings, credentials = load(environment), Credentials(None)
+    await credentials.load()
+    async with credentials.open_session() as cluster, aiohttp.ClientSession() as http, background() as tasks:
+        stepper = Stepper(settings, CountedKube(cluster, credentials, 16), http)
+        watches = [Watch(stepper.kube, source, settings.proxies, stepper.hear) for source in sources(settings.proxies)]
+        for watch in watches:
+            tasks.start_soon(watch.run)
+        for watch in watches:
+            await watch.synced.wait()
+        yield stepper

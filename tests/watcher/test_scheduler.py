@@ -1,0 +1,122 @@
+import pytest
+
+from fantail.messages import Done
+from fantail.objects import Key
+from fantail.queries import named
+from fantail_watcher.cache import WHOLE, Cache, Part, Projection
+from fantail_watcher.causes import Cause
+from fantail_watcher.scheduler import Priority, Scheduler
+
+A, B, SECRET = Key("Connector", "", "a"), Key("Connector", "", "b"), Key("Secret", "tailscale", "s")
+
+
+class Bench:
+    def __init__(self):
+        self.now, self.cache = 100.0, Cache()
+        self.scheduler = Scheduler(self.cache, lambda: self.now, frozenset([A, B]))
+
+    def take(self, after=0.01, slots=8):
+        self.now += after
+        self.scheduler.ring()
+        taken = self.scheduler.take("reconcile", slots)
+        return taken and taken[0]
+
+    def finish(self, key, outcome="ok", **fields):
+        self.scheduler.finish(Done(key, self.scheduler.states[key].ticket, outcome, **fields))
+
+    def running(self, key=A):
+        self.scheduler.wake(key, Priority.EDIT)
+        assert self.take() == key
+
+
+@pytest.fixture
+def bench():
+    return Bench()
+
+
+def test_an_edit_overtakes_a_resync_which_leaves_slots_free(bench):
+    for number in range(100):
+        bench.scheduler.wake(Key("Service", "", str(number)), Priority.RESYNC)
+    assert [bool(bench.take()) for _ in range(3)] == [True, True, False]
+    bench.scheduler.wake(A, Priority.EDIT)
+    assert bench.take() == A
+
+
+def test_a_dead_replica_goes_before_edits_and_past_the_window(bench):
+    for number in range(100):
+        bench.scheduler.wake(Key("Service", "", str(number)), Priority.EDIT)
+    while bench.take():
+        pass
+    bench.scheduler.wake(A, Priority.URGENT)
+    assert bench.take() == A
+
+
+def test_steady_edits_do_not_starve_the_rest(bench):
+    bench.scheduler.wake(B, Priority.RESYNC)
+    taken = []
+    for _ in range(15):
+        bench.scheduler.wake(A, Priority.EDIT)
+        taken.append(bench.take(after=1))
+        bench.finish(taken[-1])
+    assert B in taken
+
+
+def test_the_next_run_waits_until_the_cache_shows_the_last_ones_writes(bench):
+    bench.running()
+    bench.finish(A, wrote=[(SECRET, "7")])
+    bench.scheduler.wake(A, Priority.EDIT)
+    assert bench.take() is None
+    bench.cache.put(SECRET, "7", Projection({WHOLE: Part({}, ())}))
+    bench.scheduler.saw(SECRET)
+    assert bench.take() == A
+
+
+def test_a_write_that_never_shows_holds_its_key_only_briefly(bench):
+    bench.running()
+    bench.finish(A, wrote=[(SECRET, "7")], again=0)
+    assert (bench.take(after=1), bench.take(after=5)) == (None, A)
+
+
+def test_the_echo_of_a_write_yields_to_other_changes(bench):
+    bench.cache.put(SECRET, "7", Projection({WHOLE: Part({}, ())}))
+    bench.running()
+    bench.scheduler.wake(A, Priority.CHANGE, Cause(SECRET, "7"))
+    bench.finish(A, wrote=[(SECRET, "7")])
+    bench.now += 1
+    bench.scheduler.ring()
+    bench.scheduler.wake(B, Priority.CHANGE)
+    assert [bench.take(), bench.take()] == [B, A]
+
+
+def test_a_run_subscribes_to_what_it_read_and_to_nothing_older(bench):
+    old, new = named("Secret", "old"), named("Secret", "new")
+    for query in (old, new):
+        bench.running()
+        bench.scheduler.read(A, bench.scheduler.states[A].ticket, [query])
+        bench.finish(A)
+    assert (bench.scheduler.readers({old}), bench.scheduler.readers({new})) == (set(), {A})
+
+
+def test_a_key_that_keeps_killing_its_worker_backs_off_to_minutes_but_an_edit_runs_at_once(bench):
+    bench.running()
+    waits = []
+    for _ in range(5):
+        bench.finish(A, "abandoned")
+        waits.append(bench.scheduler.ring() - bench.now)
+        assert bench.take(after=waits[-1]) == A
+    assert waits == pytest.approx([0.25, 2, 16, 128, 300])
+    bench.finish(A, "abandoned")
+    bench.running()
+
+
+def test_retry_after_outlasts_the_backoff(bench):
+    bench.running()
+    bench.finish(A, "failed", pause=30)
+    assert (bench.take(after=29), bench.take(after=2)) == (None, A)
+
+
+def test_a_key_that_nothing_wakes_is_forgotten(bench):
+    gone = Key("Service", "shop", "gone")
+    bench.running(gone)
+    bench.finish(gone)
+    assert gone not in bench.scheduler.states
