@@ -72,7 +72,7 @@ class Nodes:
         elif kind == "Secret" and obj.get("type") == "kubernetes.io/tls":
             self._wake("Pod", f"{NAMESPACE}/{group}-0")
         elif kind == "Secret":
-            self._wake("Pod", where)
+            self._wake("Pod", self._proxies.readers.get(where, where))
             self._wake("Pod", where.removesuffix("-config").replace("-auth-", "-"))
         elif kind == "ConfigMap" and group:
             for pod in self._mirror.objects["Pod"].values():

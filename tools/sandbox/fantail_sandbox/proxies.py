@@ -22,19 +22,34 @@ def _environment(pod: Object) -> dict[str, str]:
     return {entry["name"]: entry.get("value", "") for entry in pod["spec"]["containers"][0].get("env", [])}
 
 
+def _one_per_proxy(pod: Object) -> list[tuple[Object, str]]:
+    """The Pod once for each proxy in it, as if that were its only container, with that proxy's state Secret."""
+    alone = [pod | {"spec": pod["spec"] | {"containers": [container]}} for container in pod["spec"]["containers"]]
+    further = [(one, _environment(one).get("TS_KUBE_SECRET")) for one in alone[1:]]
+    return [(alone[0], ref(pod)), *((one, f"{NAMESPACE}/{state}") for one, state in further if state)]
+
+
 class Proxies:
     def __init__(self, cluster: Cluster, mirror: Mirror, api: TailnetApi) -> None:
         self._cluster, self._mirror, self._api = cluster, mirror, api
         self._identities: dict[str, str] = {}  # State Secret UID to node ID; the mirror lags behind a login.
+        self.readers: dict[str, str] = {}  # The Pod of each Secret that a second container reads; its name won't tell.
 
     def disconnect(self, pod: Object) -> None:
-        state = self._mirror.get("Secret", ref(pod))
-        node_id = self._identities.get(state["metadata"]["uid"], "") if state else ""
-        if home := self._api.home_of(node_id):
-            home.devices[node_id]["connectedToControl"] = False
+        for _, where in _one_per_proxy(pod):
+            state = self._mirror.get("Secret", where)
+            node_id = self._identities.get(state["metadata"]["uid"], "") if state else ""
+            if home := self._api.home_of(node_id):
+                home.devices[node_id]["connectedToControl"] = False
 
     async def run(self, pod: Object, *, issuing_certificates: bool) -> None:
-        secret = self._mirror.get("Secret", ref(pod))
+        for proxy, state in _one_per_proxy(pod):
+            if state != ref(pod):
+                mounted = [volume["secret"]["secretName"] for volume in pod["spec"]["volumes"] if "secret" in volume]
+                self.readers |= dict.fromkeys([state, *(f"{NAMESPACE}/{name}" for name in mounted)], ref(pod))
+            await self._run_proxy(proxy, self._mirror.get("Secret", state), issuing_certificates)
+
+    async def _run_proxy(self, pod: Object, secret: Object, issuing_certificates: bool) -> None:
         if not secret or not (config := self._config(pod)):
             return
         report: Report = {"pod_uid": pod["metadata"]["uid"], "tailscale_capver": "142"}
@@ -65,7 +80,8 @@ class Proxies:
         if "TS_K8S_PROXY_CONFIG" in environment:
             text = self._read("Secret", f"{name}-config").get("config.hujson")
         else:
-            files = self._mounted(pod, f"/etc/tsconfig/{name}")
+            folder = environment.get("TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR", "/etc/tsconfig/$(POD_NAME)")
+            files = self._mounted(pod, folder.replace("$(POD_NAME)", name))
             versions = [int(key[4:-7]) for key in files if key.startswith("cap-")]
             text = files.get(f"cap-{max(versions, default=0)}.hujson")
         try:
