@@ -24,6 +24,8 @@ from fantail_reconciler.scene import Scene
 NAME = "operator-apiserver-proxy"
 DOOR_CONFIG = f"{NAME}-door"
 _SERVE = {"TCP": {"443": {"TCPForward": "localhost:80", "TerminateTLS": "${TS_CERT_DOMAIN}", "ProxyProtocol": 2}}}
+# tailscaled stores that with the device, where it would take port 443 from the official operator, should it return.
+_FORGET_SERVE = {"preStop": {"exec": {"command": ["tailscale", "--socket=/tmp/tailscaled.sock", "serve", "reset"]}}}
 
 
 class ApiProxy(NamedTuple):
@@ -95,7 +97,8 @@ def _stateful_set(seen: ApiProxy, settings: ProxySettings) -> Object:
         TS_SERVE_CONFIG="/etc/tsconfig/serve-config",
     )
     mounts = [{"name": "door", "readOnly": True, "mountPath": "/etc/tsconfig"}]
-    pod["containers"].append({"name": "door", "image": settings.proxy_image, "env": variables, "volumeMounts": mounts})
+    door = {"name": "door", "image": settings.proxy_image, "env": variables, "volumeMounts": mounts}
+    pod["containers"].append(door | {"lifecycle": _FORGET_SERVE})
     pod["volumes"] = [{"name": "door", "secret": {"secretName": DOOR_CONFIG}}]
     labels = marks.child_labels(family.parent)
     spec = {
