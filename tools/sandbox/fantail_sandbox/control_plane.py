@@ -17,6 +17,7 @@ from fantail_sandbox.waiting import SandboxError, until
 
 CONTROLLERS = "garbagecollector,statefulset,deployment,replicaset,serviceaccount,endpointslice,namespace"
 START_SECONDS = 120
+IN_CLUSTER = ("kubernetes.default.svc", "10.96.0.1")  # What Pods call the API server.
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ async def open_control_plane(folder: Path, listen: Listen, *flags: str) -> Async
     async with contextlib.AsyncExitStack() as stack:
         client_port, peer_port, free_port = (stack.enter_context(reserved_port()) for _ in range(3))
         listen = Listen(listen.bind, listen.port or free_port, listen.advertise)
-        write_certificates(folder, filter(None, [LOOPBACK, "localhost", listen.local, listen.advertise]))
+        write_certificates(folder, filter(None, [LOOPBACK, "localhost", listen.local, listen.advertise, *IN_CLUSTER]))
         token = secrets.token_hex(16)
         cluster = await stack.enter_async_context(connect(listen.url("https"), folder / "ca.crt", token))
         plane = ControlPlane(folder, listen, (client_port, peer_port), token, cluster)

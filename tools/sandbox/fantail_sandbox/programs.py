@@ -5,6 +5,7 @@ Only the standard library is imported here, so a lookup is quick and needs no ex
 
 import contextlib
 import fcntl
+import hashlib
 import importlib.util
 import os
 import re
@@ -21,10 +22,15 @@ NATS_MODULE = "github.com/nats-io/nats-server/v2@v2.15.3"
 OLDEST_NATS = (2, 15)
 OLDEST_GO = (1, 26)  # What that module's go.mod asks for.
 
+TAILSCALE_MODULE, TAILSCALE_VERSION = "tailscale.com", "v1.102.5"
+PROXY_PROGRAMS = ("containerboot", "tailscaled", "tailscale", "k8s-proxy", "k8s-nameserver")
+COMPANION_SOURCE = Path(__file__).with_name("dataplane") / "companion.go"
+
 CONDA_PACKAGES = {
     "etcd": "etcd",
     "kube-apiserver": "kubernetes-server=1.34",
     "kube-controller-manager": "kubernetes-server=1.34",
+    "kubectl": "kubernetes-client=1.34",
     "helm": "kubernetes-helm",
 }
 GO_PACKAGE = "go-nocgo>={}.{}".format(*OLDEST_GO)
@@ -94,12 +100,41 @@ def _build_nats(program: Path) -> None:
     go, staging = _go(), cache() / "staging"
     _say(f"Building {NATS_MODULE} into {program} (once; about a minute)")
     shutil.rmtree(staging, ignore_errors=True)
-    # Empty values undo settings meant for another Go or another platform.
-    settings = {"GOBIN": str(staging), "CGO_ENABLED": "0", "GOROOT": "", "GOOS": "", "GOARCH": ""}
+    settings = _go_settings(staging) | {"CGO_ENABLED": "0"}
     _run(f"go install {NATS_MODULE}", [go, "install", NATS_MODULE], settings)
     program.parent.mkdir(exist_ok=True)
     (staging / NATS).replace(program)
     shutil.rmtree(staging)
+
+
+def proxy_programs() -> Path:
+    """A folder with the official proxies' programs and our companion. Never from PATH: the release matters."""
+    folder = cache() / f"tailscale-{TAILSCALE_VERSION}"
+    complete = folder / f".complete-{hashlib.sha256(COMPANION_SOURCE.read_bytes()).hexdigest()[:16]}"
+    if not complete.exists():
+        with _locked(folder.name):
+            if not complete.exists():
+                for stale in folder.glob(".complete-*"):
+                    stale.unlink()
+                _build_proxies(folder)
+                complete.touch()
+    return folder / "bin"
+
+
+def _build_proxies(folder: Path) -> None:
+    go, settings = _go(), _go_settings(folder / "bin")
+    _say(f"Building the programs of {TAILSCALE_MODULE}@{TAILSCALE_VERSION} into {folder} (once; several minutes)")
+    packages = [f"{TAILSCALE_MODULE}/cmd/{name}@{TAILSCALE_VERSION}" for name in PROXY_PROGRAMS]
+    _run(f"go install {TAILSCALE_MODULE}", [go, "install", *packages], settings)
+    # From inside that module, whose requirements are then the companion's too.
+    modules = subprocess.check_output([go, "env", "GOMODCACHE"], env={**os.environ, **settings}, text=True).strip()
+    inside = ["-C", f"{modules}/{TAILSCALE_MODULE}@{TAILSCALE_VERSION}"]
+    _run("building the companion", [go, "install", *inside, str(COMPANION_SOURCE)], settings)
+
+
+def _go_settings(target: Path) -> dict[str, str]:
+    # Empty values undo settings meant for another Go or another platform.
+    return {"GOBIN": str(target), "GOROOT": "", "GOOS": "", "GOARCH": "", "GOWORK": "off"}
 
 
 def _go() -> str:
@@ -133,10 +168,10 @@ def _say(text: str) -> None:
 
 
 def main() -> int:
-    """Install the programs named as arguments, or else the sandbox's four, and print where they are."""
+    """Install the programs named as arguments (`proxies` is one), or else the sandbox's four. Print their paths."""
     try:
         for name in sys.argv[1:] or SANDBOX_PROGRAMS:
-            print(find(name), flush=True)
+            print(proxy_programs() if name == "proxies" else find(name), flush=True)
     except ProgramError as error:
         _say(str(error))
         return 1

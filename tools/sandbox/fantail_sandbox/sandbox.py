@@ -1,9 +1,11 @@
 """A cluster and a tailnet, with no operator yet."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from anyio.abc import TaskGroup
 
 from fantail_sandbox.cluster import KINDS, Cluster
 from fantail_sandbox.control_plane import ControlPlane, Listen, open_control_plane
@@ -59,7 +61,11 @@ class Sandbox:
 
 @contextlib.asynccontextmanager
 async def open_sandbox(
-    *, kubernetes: Listen = ANY_PORT, tailscale: Listen = ANY_PORT, apiserver_flags: Sequence[str] = ()
+    *,
+    kubernetes: Listen = ANY_PORT,
+    tailscale: Listen = ANY_PORT,
+    apiserver_flags: Sequence[str] = (),
+    make_nodes: Callable[[Cluster, Mirror, TailnetApi, TaskGroup], Nodes] = Nodes,
 ) -> AsyncIterator[Sandbox]:
     """Run a sandbox for the length of the block. Leaving it ends every process and removes every file."""
     async with contextlib.AsyncExitStack() as stack:
@@ -68,7 +74,7 @@ async def open_sandbox(
         plane = await stack.enter_async_context(open_control_plane(folder, kubernetes, *apiserver_flags))
         tasks = await stack.enter_async_context(background())
         mirror = Mirror(plane.cluster, tasks)
-        nodes = Nodes(plane.cluster, mirror, api, tasks)
+        nodes = make_nodes(plane.cluster, mirror, api, tasks)
         sandbox = Sandbox(folder, plane, plane.cluster, mirror, api, nodes, furniture())
         sandbox.write_credentials()
         await furnish(plane.cluster, sandbox.furniture)
