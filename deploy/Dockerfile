@@ -24,11 +24,17 @@ RUN pip install --no-cache-dir --editable '.[sandbox]' watchfiles==1.1.1 && pyth
 
 FROM libraries AS build
 COPY . .
-RUN pip install --no-cache-dir --no-deps . && pip uninstall --yes setuptools pip
+# The Kubernetes client's generated models and API classes are half of all the libraries' size, and are never loaded.
+RUN pip install --no-cache-dir --no-deps . && pip uninstall --yes setuptools pip \
+ && cd /opt/fantail/lib/python3*/site-packages/kubernetes \
+ && find client/api client/models aio/client/api aio/client/models -type f ! -name '__init__.*' -delete \
+ && cd / && python -c 'import fantail_watcher.service, fantail_reconciler.service, fantail_proxy_config.service'
 
 FROM base
 COPY --from=build /opt/fantail /opt/fantail
 # Only nats-server writes, and only to /tmp, so the root filesystem can be read-only.
 USER 65532:65532
+# That user has no entry in /etc/passwd to look a home up in.
+ENV HOME=/
 ENTRYPOINT ["fantail"]
 CMD ["up", "--compact"]

@@ -24,6 +24,7 @@ x-environment: &environment
   FANTAIL_NATS_URL: nats://nats:4222
   FANTAIL_HEALTH_PORT: "8080"
   OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
+  OTEL_TRACES_EXPORTER: ${OTEL_TRACES_EXPORTER:-otlp}
 
 x-service: &service
   <<: *image
@@ -38,7 +39,8 @@ x-service: &service
     nats: {condition: service_started}
     sandbox: {condition: service_healthy, restart: true} # Each start has new tokens.
   healthcheck:
-    test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8080/readyz')"]
+    # Without spaces, at which Podman would split it.
+    test: [CMD, python, -c, "__import__('urllib.request').request.urlopen('http://127.0.0.1:8080/readyz')"]
     interval: 5s
     start_period: 60s
 

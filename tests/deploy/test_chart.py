@@ -91,6 +91,7 @@ def test_compact_is_one_pod() -> None:
         ("operatorConfig: {podLabels: {app: operator}}", "Remove that label"),
         ("oauth: {clientId: a, clientSecret: b, audience: c}", "Remove clientSecret"),
         ("oauth: {clientId: a}", "Set both"),
+        ("{controlPlane: null, konnectivity: null}", "--reuse-values"),
         ("settings: {FANTAIL_NATS_URL: 'nats://other'}", "Remove it from settings"),
         ("reconciler: {autoscaling: {enabled: true}, resources: {requests: {memory: 1Gi}}}", "requests.cpu"),
         ("reconciler: {replica: 3}", "replica"),

@@ -1,4 +1,9 @@
 {{- /* Values that would install something that cannot work. Each failure gives the fix. */}}
+{{- /* Helm renders in reverse order of name, so this file comes before any that would trip over such values. */}}
+{{- if not .Values.controlPlane }}
+{{- fail "This chart's default values are missing, as they are with --reuse-values. Pass your values with -f instead." }}
+{{- end }}
+
 {{- $config := .Values.operatorConfig }}
 {{- $image := $config.image.repo | default $config.image.repository }}
 {{- if contains "k8s-operator" (base $image) }}
