@@ -100,3 +100,6 @@ podDisruptionBudget:
 networkPolicy:
   enabled: true
   metricsFrom: [] # The peers that may reach /metrics. Empty allows all.
+podMonitor: # For the Prometheus Operator.
+  enabled: false
+  labels: {}

@@ -25,6 +25,7 @@ operatorConfig:
 proxyConfig: {defaultTags: "tag:k8s,tag:north", image: {tag: v1.98.0}, defaultProxyClass: prod}
 apiServerProxyConfig: {mode: noauth}
 installation: north
+podMonitor: {enabled: true}
 settings: {FANTAIL_SLOTS: 64, FANTAIL_AUDIT_SECONDS: 600}
 """
 
@@ -65,6 +66,11 @@ def test_the_official_values_reach_every_service_alike() -> None:
         assert container["image"] == "registry.example/fantail@sha256:abc"
         assert deployment["metadata"]["annotations"] == {"from": "top", "also": "below"}
         assert ("login.example/client" in str(pod_of(deployment)["volumes"])) == (name == "reconciler")
+        monitor = found["PodMonitor/fantail"]["spec"]
+        assert (
+            monitor["selector"]["matchLabels"].items() <= deployment["spec"]["template"]["metadata"]["labels"].items()
+        )
+        assert monitor["podMetricsEndpoints"] == [{"port": container["ports"][0]["name"]}]
         loaded.append(settings.load(variables))
     proxies = loaded[0].proxies
     assert all(one == loaded[0] for one in loaded)
