@@ -52,9 +52,13 @@ class Bus:
     def __init__(self, client: Client) -> None:
         self.client = client
 
-    async def ask(self, subject: str, request: object, reply_type: type[_Reply], timeout: float = 5.0) -> _Reply:
+    async def ask(
+        self, subject: str, request: object, reply_type: type[_Reply], timeout: float = 5.0, traced: bool = True
+    ) -> _Reply:
         try:
-            message = await self.client.request(subject, _sealed(request, traceparent()), timeout=timeout)
+            message = await self.client.request(
+                subject, _sealed(request, traceparent() if traced else ""), timeout=timeout
+            )
         except (nats.errors.Error, OSError) as error:
             raise NoAnswer(f"no answer on {subject} ({error})") from None
         envelope: Envelope = _decoder(Envelope).decode(message.data)
@@ -94,6 +98,7 @@ class Bus:
             if envelope.traceparent:
                 name, parent = ".".join(message.subject.split(".")[1:3]), continuing(envelope.traceparent)
                 attributes = {"messaging.system": "nats", "messaging.destination.name": message.subject}
+                attributes["messaging.operation.name"] = "process"
                 with tracer.start_as_current_span(name, parent, SpanKind.SERVER, attributes):
                     answer = _sealed(await handler(request))
             else:

@@ -27,6 +27,7 @@ class Work(msgspec.Struct, frozen=True):
     ticket: str
     fingerprint: str
     traceparent: str = ""
+    stuck: bool = False  # Its runs have not ended well for a while, so a conflict is no mere race.
 
 
 class Hello(msgspec.Struct, frozen=True):

@@ -50,7 +50,7 @@ class Family:
         """Find out whether the names that have no child yet are free."""
         for found in await view.find(*self.unknown(names)):
             # A running proxy puts its deleted Secret back, without labels.
-            put_back = dig(found, "facts", "proxyState") and not marks.parent_of(found) and self.all("StatefulSet")
+            put_back = dig(found, "facts", "proxyState") and not marks.parent_of(found) and self.children
             (self.children if put_back else self.strangers)[found["kind"], name_of(found)] = found
 
 

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from functools import partial
+from urllib.request import getproxies
 
 import aiohttp
 
@@ -24,9 +25,10 @@ from fantail_reconciler.tailnets import Tailnets
 
 
 async def serve(settings: Settings, health: Health) -> None:
+    # Trusting the environment costs a trip to a thread on every call, so only a proxy there warrants it.
     async with (
         client.connect(settings.kube_concurrency) as kube,
-        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), trust_env=True) as http,
+        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), trust_env=bool(getproxies())) as http,
     ):
         tailnets = Tailnets(http, kube, settings)
 

@@ -22,6 +22,7 @@ PAGE_BYTES = 512 << 10  # Half of NATS's default limit.
 PAGE_SECONDS = 30.0
 WORKER_SILENCE = 3.0
 OVERDUE_SECONDS = 10.0
+STUCK_SECONDS = 15.0
 
 _Items = list[tuple[int, str, msgspec.Raw]]
 
@@ -70,7 +71,9 @@ class Dispatcher:
         slots = sum(self.slots(lane))
         while taken := self.scheduler.take(lane, slots):
             key, state = taken
-            tasks.start_soon(self._publish, lane, Work(key, state.ticket, self._fingerprint, _trace(key, state)))
+            stuck = state.setbacks > 0 and time.monotonic() - state.setbacks_since > STUCK_SECONDS
+            work = Work(key, state.ticket, self._fingerprint, _trace(key, state), stuck)
+            tasks.start_soon(self._publish, lane, work)
 
     async def _publish(self, lane: Lane, work: Work) -> None:
         if not await self._send(lane, work):

@@ -45,6 +45,7 @@ class State:
     timer: float = math.inf
     alarm: float = math.inf
     setbacks: int = 0
+    setbacks_since: float = 0.0
     refusals: int = 0
     queries: set[Query] = field(default_factory=set)
     edit_trace: str = ""
@@ -148,6 +149,7 @@ class Scheduler:
         state.wanted, state.refusals, state.wrote = None, 0, dict(done.wrote)
         state.causes.clear()
         state.not_before = now + max(done.rest, ACK_SECONDS)
+        state.setbacks_since = state.setbacks_since if state.setbacks else now
         state.setbacks = 0 if done.outcome == "ok" else state.setbacks + 1
         state.timer = now + _delay(done, state.setbacks)
         state.behind_until = now + CATCH_UP_SECONDS

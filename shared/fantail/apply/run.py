@@ -34,7 +34,7 @@ async def run(kind: Kind[_View], work: Work, view: _View, applier: Applier, bus:
         plan, ready, pause = Plan(), None, 0.0
         try:
             plan = await _planned(kind, key, view)
-            await _carry_out(plan, applier, bus)
+            await _carry_out(plan, applier, bus, work.stuck)
             outcome: Outcome = "failed" if plan.retry else "stale" if plan.recheck else "ok"
             ready = not plan.waiting
         except Conflict as error:
@@ -72,13 +72,11 @@ async def _planned(kind: Kind[_View], key: Key, view: _View) -> Plan:
     return plan
 
 
-async def _carry_out(plan: Plan, applier: Applier, bus: Bus) -> None:
+async def _carry_out(plan: Plan, applier: Applier, bus: Bus, stuck: bool) -> None:
     try:
         await applier.apply(plan.steps)
-    except Conflict:
-        raise
     except (KubeError, TailnetError) as error:
-        if plan.subject:
+        if plan.subject and (stuck or not isinstance(error, Conflict)):
             with suppress(Conflict, NoAnswer):
                 await _report(plan.subject, *_failure(plan, str(error)), applier, bus)
         raise

@@ -2,13 +2,15 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 from typing import Any
 
 import aiohttp
 import anyio
 import msgspec
-from opentelemetry.trace import SpanKind
+from opentelemetry.trace import SpanKind, StatusCode
 from prometheus_client import Counter
+from yarl import URL
 
 from fantail import __version__
 from fantail.deadline import refuse_if_overdue
@@ -87,10 +89,14 @@ class Kube:
         self, method: str, key: Key, body: Any = None, *, path: str = "", params: dict[str, str] | None = None
     ) -> Object:
         path = path or path_of(key)
-        attributes = {"http.request.method": method, "url.path": path}
+        host = self.credentials.configuration.host
+        attributes = {"http.request.method": method, "url.full": host + path, **_server(host)}
         with tracer.start_as_current_span(f"{method} {key.kind}", kind=SpanKind.CLIENT, attributes=attributes) as span:
             status, content, retry_after = await self._send(method, key, path, body, params)
             span.set_attribute("http.response.status_code", status)
+            if status >= 400 and status not in _ERRORS:  # Those few are answers that callers expect.
+                span.set_attribute("error.type", str(status))
+                span.set_status(StatusCode.ERROR)
         REQUESTS.labels(method, key.kind, status).inc()
         if not 200 <= status < 300:
             raise _refusal(f"{_VERBS[method]} {key}", status, content, retry_after)
@@ -140,6 +146,12 @@ class Kube:
             with suppress(BadSetting):  # The 401 itself is reported, and the caller tries again.
                 await self.credentials.renew()
         return reply
+
+
+@cache
+def _server(host: str) -> dict[str, Any]:
+    url = URL(host)
+    return {"server.address": url.host or "", "server.port": url.port or 443}
 
 
 def _watch_event(key: Key, line: bytes) -> Object:

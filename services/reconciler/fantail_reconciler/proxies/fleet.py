@@ -77,7 +77,7 @@ class Fleet:
         ]
 
     def names(self, count: int) -> list[Name]:
-        replicas = self.replicas(count) + self.existing()
+        replicas = self.replicas(count or bool(self.family.children)) + self.existing()
         secrets = dict.fromkeys(name for replica in replicas for name in (replica.state_name, replica.config_name))
         return [("StatefulSet", self.name), *(("Secret", name) for name in secrets)]
 

@@ -46,9 +46,10 @@ def plan(seen: Snapshot) -> Plan:
         plan.let_go(marks.FINALIZER)
         return plan
     _report_devices(plan, seen)
+    if not seen.tailnet.closing:
+        plan.hold(marks.FINALIZER)
     if problem := seen.tailnet.problem(connector):
         return plan.wait(not_ready("ConnectorCreationFailed", problem), event="ConnectorCreationFailed")
-    plan.hold(marks.FINALIZER)
     if problems := routes.problems(spec):
         message = f"Connector is invalid: {syntax.aggregate(problems)}"
         return plan.wait(not_ready("ConnectorInvalid", message), event="ConnectorInvalid")
