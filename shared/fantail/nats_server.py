@@ -31,6 +31,9 @@ def configuration(settings: Settings, folder: str) -> str:
             "host": url.hostname,
             "port": url.port or 4222,
             "max_payload": MAX_PAYLOAD,
+            # A frozen instance gets its share of requests until it is dropped, which by default takes minutes.
+            "ping_interval": "2s",
+            "ping_max": 2,
             "jetstream": {"store_dir": folder, "max_memory_store": 256 << 20, "max_file_store": 0},
             "authorization": {"users": [_user(name, settings) for name in PERMISSIONS]},
         },

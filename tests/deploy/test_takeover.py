@@ -72,6 +72,7 @@ async def plant_proxy(world: World, kind: str, where: str, hostname: str, **targ
     labels[marks.PARENT_TYPE] = marks.PARENT_TYPES[kind]
     key = world.tailnet.mint({"capabilities": {"devices": {"create": {"tags": ["tag:k8s"]}}}})["key"]
     config = json.dumps({"Version": "alpha0", "Hostname": hostname, "AuthKey": key})
+    target |= {"config_file_hash": "0f3a", "hostname": hostname}
     noted = {f"tailscale.com/operator-last-set-{what.replace('_', '-')}": value for what, value in target.items()}
     pod = {"metadata": {"labels": labels | app, "annotations": noted}, "spec": earlier_pod(f"{name}-0")}
     for child, its_name, body in [

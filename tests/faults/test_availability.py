@@ -6,6 +6,8 @@ import pytest
 
 from fantail_sandbox.manifests import balancer
 
+pytestmark = pytest.mark.faults
+
 
 def images(world):
     return {found["spec"]["template"]["spec"]["containers"][0]["image"] for found in world.children("StatefulSet")}

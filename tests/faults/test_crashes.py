@@ -11,6 +11,8 @@ from fantail_sandbox.objects import decoded, is_child, ref
 from fantail_sandbox.progress import rows
 from faults.stepper import open_stepper
 
+pytestmark = pytest.mark.faults
+
 GATES = resource("ProxyGroup", "gates", "{type: ingress, replicas: 1}")
 DIRECT = """{metrics: {enable: true, serviceMonitor: {enable: true}},
   staticEndpoints: {nodePort: {ports: [{port: 30001, endPort: 30009}]}}}"""

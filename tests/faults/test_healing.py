@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
 from aiohttp import web
 
 from fantail_sandbox.manifests import DOORS, EXITS, backend, balancer, egress, ingress, resource
+
+pytestmark = pytest.mark.faults
 
 KUBE = resource("ProxyGroup", "kube", "{type: kube-apiserver, replicas: 1}")
 EVERY_KIND = [

@@ -1,10 +1,13 @@
 """Random edits, moves and deletions, with runs on stale views in between."""
 
+import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from fantail_sandbox.model import KINDS, PLACES, SETTING, Model, Shape, Slot
 from faults.stepper import open_stepper
+
+pytestmark = pytest.mark.faults
 
 WATCHED = ["Service", "Ingress", "Connector", "Secret", "StatefulSet", "Pod", "ConfigMap", "EndpointSlice", "Role"]
 

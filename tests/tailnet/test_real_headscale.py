@@ -100,6 +100,8 @@ async def test_a_device_is_read_tagged_and_deleted(tailnet: Tailnet, headscale: 
     assert (device.node_id, device.hostname, device.tags, len(device.addresses)) == (node_id, "web", ["tag:web"], 2)
     assert not device.online
     assert await tailnet.get_device(node_id, endpoints=True) == device
+    await tailnet.rename_device(node_id, "shop")
+    assert [found.name for found in await tailnet.list_devices()] == ["shop"]
     await tailnet.delete_device(node_id)
     assert await tailnet.list_devices() == []
 

@@ -13,6 +13,11 @@ from fantail.options import SAFE_ROLLOUTS
 
 WORKLOADS = ("StatefulSet", "Deployment")
 TARGET_ANNOTATIONS = "tailscale.com/operator-last-set-"
+# Older official releases have others with that prefix, which say nothing of the target.
+_TARGETS = tuple(
+    TARGET_ANNOTATIONS + name
+    for name in ("cluster-ip", "cluster-dns-name", "ts-tailnet-target-ip", "ts-tailnet-target-fqdn")
+)
 _MAPS = ("labels", "annotations")
 # These are never withdrawn, so recording them would only make every child longer.
 _PERMANENT = {marks.MANAGED, marks.PARENT_NAME, marks.PARENT_NAMESPACE, marks.PARENT_TYPE, marks.SECRET_TYPE, "app"}
@@ -77,7 +82,7 @@ def restarts(current: Object, wanted: Object) -> bool:
 
 def serves_alike(current: Object, wanted: Object) -> bool:
     """Whether they have the same target and size."""
-    targets = [_template_annotations(workload, TARGET_ANNOTATIONS) for workload in (current, wanted)]
+    targets = [_template_annotations(workload, *_TARGETS) for workload in (current, wanted)]
     return targets[0] == targets[1] and current["spec"]["replicas"] == wanted["spec"]["replicas"]
 
 
@@ -92,9 +97,8 @@ def _runs_alike(current: Object, wanted: Object) -> bool:
     return serves_alike(current, wanted) and essence(current) == essence(wanted)
 
 
-def _template_annotations(workload: Object, prefix: str) -> Object:
-    annotations = dig(workload, "spec", "template", "metadata", "annotations") or {}
-    return {name: value for name, value in annotations.items() if name.startswith(prefix)}
+def _template_annotations(workload: Object, *names: str) -> Object:
+    return pick(dig(workload, "spec", "template", "metadata", "annotations"), *names)
 
 
 def _template_change(current: Object, wanted: Object, owned: Object) -> Object:

@@ -28,7 +28,7 @@ def on_node(pod: Object, number: int, trouble: Trouble | None) -> Object:
         "phase": "Pending" if trouble == "image-pull" else "Running",
         "podIP": ips[0]["ip"],
         "podIPs": ips,
-        "conditions": _with_conditions(pod, [{"type": name, "status": status} for name, status in own.items()]),
+        "conditions": _with_conditions(pod, [_condition(pod, name, status) for name, status in own.items()]),
         "containerStatuses": [_container(container, trouble) for container in pod["spec"]["containers"]],
     }
 
@@ -40,6 +40,11 @@ def shows(actual: object, wanted: object) -> bool:
     if isinstance(actual, list) and isinstance(wanted, list):
         return len(actual) == len(wanted) and all(map(shows, actual, wanted))
     return actual == wanted
+
+
+def _condition(pod: Object, name: str, status: str) -> Object:
+    """`minReadySeconds` counts from its time."""
+    return {"type": name, "status": status, "lastTransitionTime": pod["metadata"]["creationTimestamp"]}
 
 
 def _with_conditions(pod: Object, own: list[Object]) -> list[Object]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fantail import marks
-from fantail.objects import Object
+from fantail.objects import Object, annotations_of, dig
 from fantail.options import SAFE_ROLLOUTS
 from fantail.plan import Step
 from fantail_reconciler.family import Name
@@ -28,10 +28,11 @@ def names(fleet: Fleet, proxy_class: Chosen) -> list[Name]:
     return [("PodDisruptionBudget", fleet.name)] if proxy_class.options.safe_rollouts else []
 
 
-def harden(wanted: Object, proxy_class: Chosen, style: Style) -> None:
+def harden(wanted: Object, current: Object | None, proxy_class: Chosen, style: Style) -> None:
     """Comes after the class has been merged, whose own choices stand."""
     spec, is_on = wanted["spec"], proxy_class.options.safe_rollouts
-    spec["minReadySeconds"] = SETTLE_SECONDS if is_on and spec["replicas"] > 1 else None
+    if is_on or SAFE_ROLLOUTS in annotations_of(dig(current, "spec", "template")):  # Otherwise the field is not ours.
+        spec["minReadySeconds"] = SETTLE_SECONDS if is_on and spec["replicas"] > 1 else None
     if not is_on:
         return
     pod = spec["template"]["spec"]

@@ -15,7 +15,7 @@ from fantail_reconciler.proxies.replica import Replica
 
 def deploy(plan: Plan, ours: Fleet, wanted: Object, proxy_class: Chosen, style: rollouts.Style) -> None:
     """Every step that concerns the StatefulSet and its Pods."""
-    rollouts.harden(wanted, proxy_class, style)
+    rollouts.harden(wanted, ours.stateful_set, proxy_class, style)
     plan.steps += rollouts.budget(ours, wanted, proxy_class)
     current, turn = ours.stateful_set, _turn(ours, wanted, proxy_class)
     record = {marks.ROLLOUT: to_json(turn) if turn else None}
