@@ -27,6 +27,7 @@ class Work(msgspec.Struct, frozen=True):
     ticket: str
     fingerprint: str
     traceparent: str = ""
+    edited: float | None = None  # Seconds since an edit after which the object has not been ready yet.
     stuck: bool = False  # Its runs have not ended well for a while, so a conflict is no mere race.
 
 

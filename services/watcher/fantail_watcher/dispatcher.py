@@ -71,8 +71,10 @@ class Dispatcher:
         slots = sum(self.slots(lane))
         while taken := self.scheduler.take(lane, slots):
             key, state = taken
-            stuck = state.setbacks > 0 and time.monotonic() - state.setbacks_since > STUCK_SECONDS
-            work = Work(key, state.ticket, self._fingerprint, _trace(key, state), stuck)
+            now = time.monotonic()
+            edited = None if state.edited_at is None else now - state.edited_at
+            stuck = state.setbacks > 0 and now - state.setbacks_since > STUCK_SECONDS
+            work = Work(key, state.ticket, self._fingerprint, _trace(key, state), edited, stuck)
             tasks.start_soon(self._publish, lane, work)
 
     async def _publish(self, lane: Lane, work: Work) -> None:

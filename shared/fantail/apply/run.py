@@ -21,6 +21,7 @@ from fantail.telemetry import continuing, describing, log, tracer
 from fantail.view import Kind, View
 
 EVENT_REFRESH = 20 * 60  # The API server forgets Events after an hour, and a trouble may last longer.
+PROGRESS_AFTER = 3.0  # Most waits are over sooner, and telling of them would only cost writes.
 
 RUN_SECONDS = Histogram("fantail_run_seconds", "Time that a run takes", ["kind", "outcome"])
 
@@ -34,7 +35,7 @@ async def run(kind: Kind[_View], work: Work, view: _View, applier: Applier, bus:
         plan, ready, pause = Plan(), None, 0.0
         try:
             plan = await _planned(kind, key, view)
-            await _carry_out(plan, applier, bus, work.stuck)
+            await _carry_out(plan, applier, bus, work)
             outcome: Outcome = "failed" if plan.retry else "stale" if plan.recheck else "ok"
             ready = not plan.waiting
         except Conflict as error:
@@ -72,16 +73,17 @@ async def _planned(kind: Kind[_View], key: Key, view: _View) -> Plan:
     return plan
 
 
-async def _carry_out(plan: Plan, applier: Applier, bus: Bus, stuck: bool) -> None:
+async def _carry_out(plan: Plan, applier: Applier, bus: Bus, work: Work) -> None:
     try:
         await applier.apply(plan.steps)
     except (KubeError, TailnetError) as error:
-        if plan.subject and (stuck or not isinstance(error, Conflict)):
+        if plan.subject and (work.stuck or not isinstance(error, Conflict)):
             with suppress(Conflict, NoAnswer):
                 await _report(plan.subject, *_failure(plan, str(error)), applier, bus)
         raise
-    if plan.report_later and applier.writes and not plan.last:
-        plan.look_again(0)
+    patience = 0.0 if work.edited is None else max(PROGRESS_AFTER - work.edited, 0.0)
+    if plan.report_later and not plan.last and (applier.writes or patience):
+        plan.look_again(patience)
     elif plan.subject and not (plan.last and is_deleting(plan.subject)):  # Deletion never waits for status.
         await _report(plan.subject, plan.status, plan.notices, applier, bus)
     await applier.apply(plan.last)
