@@ -186,7 +186,7 @@ class _Builder:
                 raise Unreadable(_TOO_DEEP, offset + line + 1) from None
             start = error.context_mark.line if error.context_mark else line
             context = f" ({error.context}, from line {offset + start + 1})" if start != line else ""
-            advice = _advice(text.split("\n")[start : line + 1][-50:])
+            advice = _advice(text.split("\n")[max(start - 1, 0) : line + 1][-50:])
             raise Unreadable(
                 f"it is not valid YAML or JSON: {error.problem}{context}{advice}", offset + line + 1
             ) from None
@@ -280,6 +280,8 @@ def _advice(lines: list[str]) -> str:
         (r"^ *\t", "indent with spaces, not tabs"),
         ("\xa0", "replace the no-break spaces with plain ones"),
         ("[\u201c\u201d\u2018\u2019]", "replace the curly quotes with straight ones"),
+        ("^```", "remove the Markdown fence around it"),
+        (r"^\s*//", "JSON has no comments, and YAML's start with #"),
         (r"\{\{", "if this is a template, render it first"),
     ):
         if any(re.search(pattern, line) for line in lines):

@@ -37,10 +37,11 @@ _TEXT: Schema = {"type": "string"}
 _PORT: Schema = {"type": "integer", "minimum": 1, "maximum": 65535}
 _TEXTS = {"type": "object", "additionalProperties": _TEXT}
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_NAME = "be small letters and digits, with hyphens between them"
 _METADATA = _object(
     "name",
-    name={"type": "string", "maxLength": 253, "pattern": rf"^{_LABEL}(\.{_LABEL})*$"},
-    namespace={"type": "string", "maxLength": 63, "pattern": f"^({_LABEL})?$"},
+    name={"type": "string", "maxLength": 253, "pattern": rf"^{_LABEL}(\.{_LABEL})*$", "means": _NAME},
+    namespace={"type": "string", "maxLength": 63, "pattern": f"^({_LABEL})?$", "means": _NAME},
     labels=_TEXTS,
     annotations=_TEXTS,
     others="generateName selfLink uid resourceVersion generation creationTimestamp deletionTimestamp"
@@ -213,7 +214,7 @@ def _wrong_values(value: Any, schema: Schema) -> Iterator[str]:
         yield f"must have from {schema.get('minLength', 0)} to {schema.get('maxLength', 'any number of')} characters"
     # Unlike Go's, Python's `$` lets a final newline pass.
     if "pattern" in schema and not re.search(re.sub(r"\$$", r"\\Z", schema["pattern"]), value):
-        yield f"{_described(value)} must match {schema['pattern']}"
+        yield f"{_described(value)} must {schema.get('means') or 'match ' + schema['pattern']}"
     if schema.get("format") == "cidr" and not _is_cidr(value):
         yield f"must be a range such as 10.0.0.0/24, not {_described(value)}"
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import anyio
 
-from fantail import intent, marks, options, proxy_secrets, queries, settings
+from fantail import intent, marks, options, proxy_secrets, queries, settings, syntax
 from fantail.api import GROUP
 from fantail.objects import Key, Object, annotations_of, dig, key_of, labels_of, pick
 from fantail.plan import Ensure, Plan
@@ -24,6 +24,14 @@ from fantail_watcher.cache import WHOLE, Part, Projection
 
 MOST_FINDINGS = 200
 _ANY_ADDRESS = "192.0.2.1"
+_BUILT_IN = {
+    "v1": (
+        *("Binding", "ConfigMap", "Endpoints", "Event", "LimitRange", "List", "Namespace", "Node", "PersistentVolume"),
+        *("PersistentVolumeClaim", "Pod", "PodTemplate", "ReplicationController", "ResourceQuota", "Secret"),
+        *("Service", "ServiceAccount"),
+    ),
+    "networking.k8s.io/v1": ("IPAddress", "Ingress", "IngressClass", "NetworkPolicy", "ServiceCIDR"),
+}
 # Waits that only a cluster can end, and causes that are reported at the object that has them.
 _PASSING = re.compile(rf"waiting for|replicas are ready|no ready endpoint|^ProxyClass .* is not valid|{NOT_ASKED}")
 _ELSEWHERE = re.compile(r"does not exist|no valid backend|has no replicas")
@@ -138,8 +146,12 @@ def _identity_fault(obj: object) -> Fault | None:
     is_ours = group == GROUP or bool(kind in known and spelling.nearest(group, [GROUP]))
     if known.get(kind, version) != version and (is_ours or group in ("", "extensions", "networking.k8s.io")):
         return Fault(("apiVersion",), f"must be {known[kind]} for kind {kind}")
-    if kind not in known and (is_ours or any((version, kind.lower()) == (v, k.lower()) for k, v in known.items())):
-        return Fault(("kind",), f"{version} has no kind {kind}{spelling.hint(kind, known)}")
+    # Other kinds are skipped, so a misspelt one would hide its object, or a whole list, from every check.
+    choices = known if is_ours else _BUILT_IN.get(version, ())
+    if (choices and kind not in choices) or not re.fullmatch(r"[A-Za-z][-A-Za-z0-9]*", kind):
+        return Fault(("kind",), f"{version} has no kind {syntax.quote(kind)}{spelling.hint(kind, choices)}")
+    if kind.endswith("List") and "items" in obj:
+        return Fault(("items",), "must be a list")
     return None
 
 
