@@ -121,7 +121,8 @@ async def test_settings_and_credentials_come_from_the_official_deployment(world)
 
     plan = (await against(world, "plan", **shell)).stdout
     assert "Settings come from Deployment tailscale/operator" in plan
-    assert "image: tailscale/tailscale:v9" in plan
+    edits = {" ".join(line.split()) for line in plan.splitlines() if line.startswith(("      + ", "      - "))}
+    assert edits == {"- image: tailscale/tailscale:v1.102.3", "+ image: tailscale/tailscale:v9"}
     assert (await checks(world, **shell))["Credentials"].startswith("ok")
 
     # The shell's own credentials go only where the shell says.

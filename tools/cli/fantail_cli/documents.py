@@ -186,7 +186,7 @@ class _Builder:
                 raise Unreadable(_TOO_DEEP, offset + line + 1) from None
             start = error.context_mark.line if error.context_mark else line
             context = f" ({error.context}, from line {offset + start + 1})" if start != line else ""
-            advice = _advice(text.split("\n")[max(start - 1, 0) : line + 1][-50:])
+            advice = _advice(text.split("\n")[max(start - 2, 0) : line + 1][-50:])
             raise Unreadable(
                 f"it is not valid YAML or JSON: {error.problem}{context}{advice}", offset + line + 1
             ) from None

@@ -54,6 +54,8 @@ class Cluster:
             for watch in self.watches:
                 tasks.start_soon(watch.list_all)
             tasks.start_soon(self.refresh)
+        if not self.holder:
+            await self.survey.assume_identity()
         if ask_tailnets:
             self.survey.outside = self.tailnets
 

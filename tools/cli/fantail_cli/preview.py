@@ -34,6 +34,19 @@ if TYPE_CHECKING:  # `plan -f` does without the Kubernetes client, which takes a
 MASK = "<masked>"
 _SENSITIVE = re.compile(r"key|secret|token|pass|credential|proxy|auth", re.IGNORECASE)
 _COLOURS = {"+": "green", "-": "red", "!": "yellow"}
+_DEFAULTS: Object = {
+    "apiVersion": "v1",
+    "defaultMode": 420,
+    "dnsPolicy": "ClusterFirst",
+    "protocol": "TCP",
+    "resources": {},
+    "restartPolicy": "Always",
+    "schedulerName": "default-scheduler",
+    "securityContext": {},
+    "terminationGracePeriodSeconds": 30,
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+}
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
@@ -91,9 +104,29 @@ def _replicas(obj: Object) -> int:
 
 def _edit(current: Object, patch: Object) -> Change:
     after = patched(current, patch)
-    stops = _replicas(current) if dig(patch, "spec", "template") else max(_replicas(current) - _replicas(after), 0)
+    rolls = _template(current) != _template(after)
+    stops = _replicas(current) if rolls else max(_replicas(current) - _replicas(after), 0)
     diff = _diff(current, after)
     return Change("~", str(key_of(current)), diff, stops, is_record=not diff)
+
+
+def _template(obj: Object) -> Any:
+    return _without_defaults(dig(obj, "spec", "template"))
+
+
+def _without_defaults(value: Any) -> Any:
+    """A rewritten template lacks what the API server fills in, and gets it back at once."""
+    if isinstance(value, list):
+        return list(map(_without_defaults, value))
+    if not isinstance(value, dict):
+        return value
+    image = str(value.get("image", "")).rpartition("/")[2]
+    floats = image.partition("@")[0].endswith(":latest") or ":" not in image
+    defaults = _DEFAULTS | {"imagePullPolicy": "Always" if floats else "IfNotPresent"}
+    defaults["serviceAccount"] = value.get("serviceAccountName")
+    return {
+        name: _without_defaults(member) for name, member in value.items() if member not in (None, defaults.get(name))
+    }
 
 
 def _diff(before: Object, after: Object) -> tuple[str, ...]:
@@ -109,6 +142,8 @@ def _lines(obj: Object, older: Object) -> list[str]:
     meta["annotations"] = {name: text for name, text in annotations.items() if not name.startswith("fantail/")}
     shown = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind", "facts")}
     shown["metadata"] = {name: value for name, value in meta.items() if value}
+    if obj["kind"] in changes.WORKLOADS:
+        shown["spec"] = obj["spec"] | {"template": _template(obj)}
     if obj["kind"] == "Secret":
         shown["data"] = _masked_files(obj.get("data") or {}, older.get("data") or {})
     return yaml.dump(_masked(shown, older), Dumper=_DUMPER, width=1000).splitlines()
@@ -152,7 +187,6 @@ def draw(change: Change) -> None:
 
 async def show(cluster: "Cluster", *, strict: bool) -> int:
     await cluster.read(ask_tailnets=True)
-    await cluster.survey.assume_identity()
     source = f"{cluster.deployed.key} and the shell" if cluster.deployed else "the shell, as no operator is deployed"
     terminal.say(f"Settings come from {source}. The proxies' namespace is {cluster.home}.")
     everything, warnings = list[Change](), 0
