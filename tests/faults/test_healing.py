@@ -126,6 +126,16 @@ async def test_the_audit_brings_back_what_was_deleted_and_reports_what_was_retag
     assert by_name["shop-blue"]["tags"] == ["tag:admin"]
 
 
+async def test_a_purged_tailnet_is_refilled_without_waiting_for_further_audits(world):
+    await world.apply(*(balancer(f"app{n}") for n in range(6)))
+    await world.until("all are served", lambda: len(world.device_names()) == 6)
+    await world.quiet()
+    names = world.device_names()
+    world.tailnet.devices.clear()
+    await world.operator.restart()  # Which begins with an audit.
+    await world.until("all are back", lambda: world.device_names() == names)
+
+
 async def test_a_failed_empty_or_partial_listing_changes_nothing(world):
     await world.operator.restart(FANTAIL_AUDIT_SECONDS="1")
     await world.apply(*(balancer(f"app{n}") for n in range(4)), DOORS, balancer(proxy_group="doors"))

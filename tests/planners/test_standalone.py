@@ -112,3 +112,28 @@ async def test_the_last_route_is_withdrawn_with_an_empty_list_that_does_not_stay
     later = await desk.plan(OFFICE, NOW + 301)
     assert "AdvertiseRoutes" not in file(later, "cap-107.hujson")
     assert not steps(later, Delete)
+
+
+@pytest.mark.parametrize(
+    ("document", "key", "cause"),
+    [
+        (backend("till", expose="True"), TILL, 'only "true" turns it on, not "True"'),
+        (balancer(funnel="true"), TILL, "funnel has no effect"),
+        (ingress(hostname="shop"), FRONT, "hostname has no effect"),
+    ],
+)
+async def test_an_annotation_that_does_nothing_is_pointed_out(document, key, cause):
+    [notice] = [found for found in (await Desk(backend(), document).plan(key)).notices if found.warning]
+    assert cause in notice.message
+
+
+async def test_a_tailnet_without_https_is_reported_on_the_ingress():
+    state = {"device_id": "n1", "device_fqdn": "front.hs.example.", "pod_uid": "pod", "tailscale_capver": "142"}
+    desk = Desk(backend(), ingress())
+    labels = one(await desk.provision(FRONT, state | {"https_endpoint": "no-https"}), "StatefulSet")["metadata"][
+        "labels"
+    ]
+    pod = {"name": f"{child_name(FRONT)}-0", "namespace": "tailscale", "labels": labels, "uid": "pod"}
+    desk.put({"kind": "Pod", "metadata": pod, "spec": {}})
+    plan = await desk.plan(FRONT)
+    assert ([notice.reason for notice in plan.notices], plan.address) == (["HTTPSNotEnabled"], "")

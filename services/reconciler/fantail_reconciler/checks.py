@@ -4,10 +4,15 @@ import ipaddress
 import re
 
 from fantail import intent, syntax
+from fantail.conditions import Notice
 from fantail.objects import Object, annotations_of
 from fantail.settings import DEFAULT_LOGIN_SERVER, ProxySettings
+from fantail_reconciler import serve
 
 _TAILSCALE_NAME = re.compile(r"[a-zA-Z0-9-]+\.[a-zA-Z0-9-]+\.ts\.net\.?")
+_ONLY_ON_SERVICES = (intent.HOSTNAME, intent.TARGET_IP, intent.TARGET_NAME)
+_ONLY_ON_INGRESSES = (serve.FUNNEL, serve.HTTP_REDIRECT, serve.HTTP_ENDPOINT)
+_SWITCHES = (intent.EXPOSE, serve.FUNNEL, serve.HTTP_REDIRECT)
 
 
 def tags_of(obj: Object, settings: ProxySettings) -> list[str]:
@@ -55,3 +60,13 @@ def _is_tailnet_name(name: str, settings: ProxySettings) -> bool:
         return bool(_TAILSCALE_NAME.fullmatch(name))
     labels = name.removesuffix(".").split(".")  # Other control servers have domains of their own.
     return len(labels) > 1 and len(name) <= 254 and all(map(syntax.is_dns_label, labels))
+
+
+def ignored(obj: Object) -> list[Notice]:
+    """Annotations that look as if they did something, and do not."""
+    given = annotations_of(obj)
+    misplaced = _ONLY_ON_SERVICES if obj["kind"] == "Ingress" else _ONLY_ON_INGRESSES
+    found = [f"{name} has no effect on this kind of object" for name in misplaced if name in given]
+    unclear = [name for name in _SWITCHES if given.get(name, "false") not in ("true", "false")]
+    found += [f'{name} is off, since only "true" turns it on, not {syntax.quote(given[name])}' for name in unclear]
+    return [Notice("AnnotationIgnored", message) for message in found]

@@ -21,6 +21,7 @@ _TARGETS = tuple(
 _MAPS = ("labels", "annotations")
 # These are never withdrawn, so recording them would only make every child longer.
 _PERMANENT = {marks.MANAGED, marks.PARENT_NAME, marks.PARENT_NAMESPACE, marks.PARENT_TYPE, marks.SECRET_TYPE, "app"}
+_UNRECORDED = ("fantail/", "kamaji.clastix.io/")
 
 
 def creation(wanted: Object) -> Object:
@@ -120,7 +121,7 @@ def _maps(meta: Object, owned: Object, prefix: str) -> Object:
 def _owned_record(wanted: Object) -> str:
     places = {"": wanted["metadata"], "pod ": dig(wanted, "spec", "template", "metadata") or {}}
     record = {
-        prefix + name: sorted(k for k in meta.get(name) or {} if k not in _PERMANENT and not k.startswith("fantail/"))
+        prefix + name: sorted(k for k in meta.get(name) or {} if k not in _PERMANENT and not k.startswith(_UNRECORDED))
         for prefix, meta in places.items()
         for name in _MAPS
     }

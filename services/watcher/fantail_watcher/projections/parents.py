@@ -1,7 +1,7 @@
 """The objects that users write."""
 
 from fantail import marks, queries
-from fantail.intent import holding_of, hostname_of, intent_of
+from fantail.intent import EXPOSE, holding_of, hostname_of, intent_of
 from fantail.objects import Key, Object, annotations_of, dig, finalizers_of, key_of, labels_of, pick, present
 from fantail.queries import Query
 from fantail.settings import ProxySettings
@@ -79,6 +79,7 @@ def _concerns_us(obj: Object, settings: ProxySettings) -> bool:
     return (
         bool(intent_of(obj, settings).role)
         or any(name in (marks.PROXY_GROUP, marks.APPLIED) for name in annotations_of(obj))
+        or annotations_of(obj).get(EXPOSE, "false") != "false"
         or any(name.startswith("tailscale.com/") for name in finalizers_of(obj))
         or any(condition["type"].startswith("Tailscale") for condition in conditions)
     )

@@ -71,12 +71,13 @@ async def _audit_devices(
         if set(listed[node_id].tags) != set(tags[parent].split(",")) and (obj := await _glance(scene, parent)):
             seen.retagged.append((obj, listed[node_id], tags[parent]))
     missing = sorted(states.keys() - listed.keys())
-    # When most are missing, credentials for the wrong tailnet are likelier than a purge. One Pod tells which.
-    count = 1 if not listed or (len(missing) > MOST_RESTARTS and 2 * len(missing) > len(states)) else MOST_RESTARTS
+    # When all are missing, credentials for the wrong tailnet are likelier than a purge. One Pod tells which.
+    count = MOST_RESTARTS if states.keys() & listed.keys() else 1
     start = int(scene.now) % len(missing) if missing else 0
     for node_id in (missing[start:] + missing[:start])[:count]:
         pod = await _glance(scene, key_of(states[node_id])._replace(kind="Pod"))
         if pod and await _is_gone(scene, tailnet, node_id):
+            await scene.find(queries.device(node_id))  # Once it has been replaced, the next few follow at once.
             seen.orphaned_pods.append((pod, await _glance(scene, marks.parent_of(states[node_id]))))
 
 

@@ -16,6 +16,7 @@ from fantail_reconciler.scene import Scene
 
 FORWARDING = "tailscale.com/experimental-forward-cluster-traffic-via-ingress"
 OWN_DOMAIN = "${TS_CERT_DOMAIN}"  # The proxy fills it in.
+NO_HTTPS = "the tailnet issues no HTTPS certificates; turn them on there. Headscale has neither them nor Funnel"
 REPORTS_HTTPS_SINCE = 109  # A capability version.
 
 
@@ -49,6 +50,7 @@ def plan(seen: Snapshot) -> Plan:
     plan = Plan(subject=seen.ingress)
     if seen.ingress is None or not seen.asked.role:
         return _wait(plan, leaving.withdraw(plan, seen.proxy, seen.hosting))
+    plan.notices += checks.ignored(seen.ingress)
     return _on_group(plan, seen, seen.ingress) if seen.asked.group else _alone(plan, seen, seen.ingress)
 
 
@@ -89,10 +91,7 @@ def _alone(plan: Plan, seen: Snapshot, ingress: Object) -> Plan:
     if wait:
         return _wait(plan, wait.message, "ProxyPodFailing" if wait.trouble else "")
     if endpoint == "no-https":
-        message = (
-            "the tailnet issues no HTTPS certificates, so nothing is served; Headscale has neither them nor Funnel"
-        )
-        return _wait(plan, message, "HTTPSNotEnabled")
+        return _wait(plan, NO_HTTPS, "HTTPSNotEnabled")
     return _wait(plan, "" if endpoint else f"waiting for Pod {seen.settings.namespace}/{replica.name} to serve HTTPS")
 
 
@@ -143,6 +142,8 @@ def _on_group(plan: Plan, seen: Snapshot, ingress: Object) -> Plan:
     plan.report_later = not plan.address
     plan.waiting = "" if handlers.by_path else "it has no valid backend"
     waiting = waiting or (hosted.group.idleness() if hosted.group else "")
+    if not issued and hosted.group and any(_https_endpoint(one) == "no-https" for one in hosted.group.running):
+        return _wait(plan, NO_HTTPS, "HTTPSNotEnabled")
     if not issued:
         return _wait(
             plan, waiting or f"waiting for ProxyGroup {seen.asked.group} to get a certificate for {hosted.domain}"

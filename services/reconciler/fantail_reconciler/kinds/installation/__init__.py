@@ -21,12 +21,10 @@ class Snapshot(NamedTuple):
 
 
 async def observe(scene: Scene, key: Key) -> Snapshot:
-    settings, (_, children) = scene.settings, await family.observe(scene, key)
-    state_name = settings.operator_secret or "operator"
-    record = await scene.get(Key("ConfigMap", settings.namespace, identity.CONFIG_MAP))
-    state = await scene.get(Key("Secret", settings.namespace, state_name))
-    proxy = await apiproxy.observe(scene, children, record, state_name, state)
-    return Snapshot(record, dig(state, "facts", "nodeId") or "", proxy, settings)
+    (_, children), (record_key, state_key) = await family.observe(scene, key), identity.keys(scene.settings)
+    record, state = await scene.get(record_key), await scene.get(state_key)
+    proxy = await apiproxy.observe(scene, children, record, state_key.name, state)
+    return Snapshot(record, dig(state, "facts", "nodeId") or "", proxy, scene.settings)
 
 
 def plan(seen: Snapshot) -> Plan:

@@ -4,6 +4,7 @@ from fantail import marks
 from fantail.conditions import Notice, Status, fails
 from fantail.objects import annotations_of, is_deleting
 from fantail.plan import Plan
+from fantail_reconciler import checks
 from fantail_reconciler.kinds.service import alone, egress, hosted, routed
 from fantail_reconciler.kinds.service.snapshot import Snapshot, observe
 from fantail_reconciler.members import leaving
@@ -15,6 +16,8 @@ CONDITIONS = (alone.READY, routed.VALID, routed.CONFIGURED, routed.READY, hosted
 
 def plan(seen: Snapshot) -> Plan:
     plan, asked = Plan(subject=seen.service, status=Status(drops=CONDITIONS)), seen.asked
+    if seen.service and not is_deleting(seen.service):
+        plan.notices += checks.ignored(seen.service)
     if seen.service is None or not asked.role:
         return _withdraw(plan, seen)
     is_routed = asked.role == "egress" and bool(asked.group)
