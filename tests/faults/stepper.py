@@ -40,13 +40,17 @@ class CountedKube(Kube):
 
 
 class CountedTailnet:
-    def __init__(self, client, after_write):
-        self._client, self._after_write = client, after_write
+    def __init__(self, client, stepper):
+        self._client, self._stepper = client, stepper
 
     def __getattr__(self, name):
         async def write(*arguments, **options):
+            if name == "create_key":
+                self._stepper.minting.add(options["description"])
             answer = await getattr(self._client, name)(*arguments, **options)
-            self._after_write(f"{name} {options.get('description') or getattr(arguments[0], 'name', arguments[0])}")
+            self._stepper.after_write(
+                f"{name} {options.get('description') or getattr(arguments[0], 'name', arguments[0])}"
+            )
             return answer
 
         return write if name in TAILNET_WRITES else getattr(self._client, name)
@@ -57,11 +61,12 @@ class Stepper:
         self.settings, self.kube, self.cache = settings.proxies, kube, Cache()
         self.unseen = defaultdict(deque)  # By kind, the watch events that the cache has not been given.
         self.writes, self.crashes = [], []
+        self.keys_at_risk, self.minting = 0, set()  # The latter names the Secrets whose keys are on their way.
         self.crash_if = lambda write: False
         self._dirty, self._reads = dict.fromkeys(PERMANENT_KEYS), {}
         self._outside = LiveOutside(kube, self.settings.namespace, Tailnets(http, kube, settings), self._configure)
         self._status = Writer(kube)
-        kube.after_write = self._after_write
+        kube.after_write = self.after_write
 
     def hear(self, key, version, projection):
         self.unseen[key.kind].append((key, version, projection))
@@ -89,7 +94,7 @@ class Stepper:
                 done = await run(
                     KINDS[key.kind], Work(key, "", ""), scene, Applier(self.kube, partial(self._tailnet, scene)), self
                 )
-            except Crash:
+            except* Crash:
                 self._dirty[key] = None
             else:
                 if done.outcome != "ok" or done.again == 0:
@@ -118,11 +123,14 @@ class Stepper:
         return configs.decide(request)
 
     async def _tailnet(self, scene, name):
-        return CountedTailnet(await self._outside.tailnet(scene, name), self._after_write)
+        return CountedTailnet(await self._outside.tailnet(scene, name), self)
 
-    def _after_write(self, write):
+    def after_write(self, write):
         self.writes.append(write)
+        self.minting.discard(write.partition(" Secret tailscale/")[2])
         if self.crash_if(write):
+            self.keys_at_risk += len(self.minting)
+            self.minting.clear()
             self.crashes.append(write)
             raise Crash
 

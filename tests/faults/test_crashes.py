@@ -145,5 +145,5 @@ async def test_a_crash_after_every_write_changes_nothing(bare_world, monkeypatch
 
     # Only a crash between minting and storing loses a key, and that one expires.
     lost = [key for tailnet in world.api.tailnets.values() for key in tailnet.unused_keys.values()]
-    assert len(lost) == sum(write.startswith("create_key") for write in stepper.crashes) > 0
+    assert 0 < len(lost) <= stepper.keys_at_risk
     assert {key["expirySeconds"] for key in lost} == {KEY_LIFETIME}

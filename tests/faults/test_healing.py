@@ -126,6 +126,23 @@ async def test_the_audit_brings_back_what_was_deleted_and_reports_what_was_retag
     assert by_name["shop-blue"]["tags"] == ["tag:admin"]
 
 
+@pytest.mark.parametrize("refused", ["services", "secrets"])
+async def test_a_key_that_cannot_be_stored_is_revoked(world, refused):
+    rule = {"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": [refused]}
+    hook = {"name": "down.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"], "rules": [rule]}
+    hook |= {"clientConfig": {"url": world.api.url.replace("http:", "https:")}, "timeoutSeconds": 1}
+    hook |= {"objectSelector": {"matchLabels": {"tailscale.com/managed": "true"}}}
+    broken = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
+    await world.apply(broken | {"metadata": {"name": "down"}, "webhooks": [hook]})
+    await world.quiet(1)  # Admission reads its own cache.
+    await world.apply(balancer())
+    await world.explains("Service", "shop/till", "failed calling webhook")
+    await world.until("it has tried again", lambda: len(world.tailnet.minted) > 1)
+    await world.delete("ValidatingWebhookConfiguration", "down")
+    await world.until("it is served", lambda: world.address("Service", "shop/till"))
+    assert not world.tailnet.unused_keys
+
+
 async def test_a_purged_tailnet_is_refilled_without_waiting_for_further_audits(world):
     await world.apply(*(balancer(f"app{n}") for n in range(6)))
     await world.until("all are served", lambda: len(world.device_names()) == 6)

@@ -26,9 +26,10 @@ from fantail_reconciler.tailnets import Tailnets
 
 async def serve(settings: Settings, health: Health) -> None:
     # Trusting the environment costs a trip to a thread on every call, so only a proxy there warrants it.
+    has_proxy = bool(getproxies().keys() & {"http", "https"})
     async with (
         client.connect(settings.kube_concurrency) as kube,
-        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), trust_env=bool(getproxies())) as http,
+        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), trust_env=has_proxy) as http,
     ):
         tailnets = Tailnets(http, kube, settings)
 

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import assert_never
 
+import anyio
+
 from fantail import marks, proxy_secrets
 from fantail.apply import changes
 from fantail.kube.client import Kube
@@ -32,6 +34,8 @@ from fantail.tailnet.client import Tailnet
 from fantail.tailnet.errors import TailnetError
 from fantail.tailnet.model import AuthKey
 
+MOST_OVERLAPPED = 3  # A finalizer, a headless Service and the Secret. More steps would mean more keys to revoke.
+
 Tailnets = Callable[[str], Awaitable[Tailnet]]
 
 
@@ -45,8 +49,38 @@ class Applier:
         return self.versions.get(key_of(obj)) or str(obj["metadata"]["resourceVersion"])
 
     async def apply(self, steps: list[Step]) -> None:
+        # A new proxy's key is its slowest step by far, so the few writes before it go on meanwhile.
+        first = next((step for step in steps[:MOST_OVERLAPPED] if isinstance(step, Ensure) and step.order), None)
+        if first and first.order and first.current is None and not first.order.replaces_device:
+            index = steps.index(first)
+            key = await self._mint_during(steps[:index], first.wanted, first.order)
+            await self._store_key(first.wanted, None, first.order, key)
+            steps = steps[index + 1 :]
         for step in steps:
             await self._step(step)
+
+    async def _mint_during(self, steps: list[Step], secret: Object, order: KeyOrder) -> AuthKey:
+        minted: list[AuthKey] = []
+        failures: list[Exception] = []
+
+        async def mint() -> None:
+            try:
+                minted.append(await self._mint(secret, order))
+            except Exception as error:
+                failures.append(error)
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(mint)
+            try:
+                for step in steps:
+                    await self._step(step)
+            except Exception as error:  # The key must still be awaited, or nobody could revoke it.
+                failures.insert(0, error)
+        if failures and minted:
+            await (await self._tailnets(order.tailnet)).revoke_key(minted[0])
+        if failures:
+            raise failures[0]
+        return minted[0]
 
     async def _step(self, step: Step) -> None:
         match step:
@@ -107,15 +141,22 @@ class Applier:
         if old_key := _key_in(live):  # Once it has been overwritten, nobody could revoke it.
             with suppress(TailnetError):  # It was refused, or is about to expire.
                 await tailnet.revoke_key(old_key)
-        key = await tailnet.create_key(order.tags, seconds=KEY_LIFETIME, description=name_of(wanted))
+        await self._store_key(wanted, current, order, await self._mint(wanted, order))
+
+    async def _mint(self, secret: Object, order: KeyOrder) -> AuthKey:
+        tailnet = await self._tailnets(order.tailnet)
+        return await tailnet.create_key(order.tags, seconds=KEY_LIFETIME, description=name_of(secret))
+
+    async def _store_key(self, wanted: Object, current: Object | None, order: KeyOrder, key: AuthKey) -> None:
         record = to_json(KeyRecord(key.id, int(time.time()), order.reissues))
         wanted = wanted | {"metadata": patched(wanted["metadata"], {"annotations": {marks.KEY: record}})}
         body = changes.change(current, wanted) | {"data": wanted["data"]} if current else changes.creation(wanted)
         try:
             await self._write(current, _stored("Secret", body, key.key))
         except KubeError as error:
-            if 400 <= error.status < 500:  # Without a clear refusal the key may be in the Secret after all.
-                await tailnet.revoke_key(key)
+            # Without a clear refusal the key may be in the Secret after all.
+            if 400 <= error.status < 500 or KeyRecord.read(await self._kube.get(key_of(wanted))).id != key.id:
+                await (await self._tailnets(order.tailnet)).revoke_key(key)
             raise
 
     async def _log_out(self, step: LogOut) -> None:

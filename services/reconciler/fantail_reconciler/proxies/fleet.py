@@ -16,6 +16,7 @@ from fantail_reconciler.scene import Scene
 
 MOST_REPLICAS = 100  # Every Pod mounts every replica's Secret.
 LONGEST_NAME = 52  # A StatefulSet's name and a hash of 11 characters must fit in a label of its Pods.
+_REPLICA_SUFFIX = re.compile(r"(?:-auth)?-([0-9]{1,5})(?:-config|-nodeport)?")
 
 
 class Ledger(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -63,8 +64,8 @@ class Fleet:
 
     def existing(self) -> list[Replica]:
         """Every replica of which anything is left."""
-        pattern = re.compile(re.escape(self.name) + r"(?:-auth)?-([0-9]{1,5})(?:-config|-nodeport)?")
-        ordinals = {int(found[1]) for _, name in self.family.children if (found := pattern.fullmatch(name))}
+        tails = (name.removeprefix(self.name) for _, name in self.family.children)
+        ordinals = {int(found[1]) for tail in tails if (found := _REPLICA_SUFFIX.fullmatch(tail))}
         return [
             self.replica(ordinal) for ordinal in sorted(ordinals | set(self.ledger.devices) | set(self.ledger.keys))
         ]
