@@ -1,6 +1,10 @@
 """Kamaji's egress selector ConfigMap, with a small CRD that has only the fields in use."""
 
+import contextlib
+
 import pytest
+
+from fantail_sandbox.cluster import Refused
 
 CRD = """
 kind: CustomResourceDefinition
@@ -44,8 +48,13 @@ def status(world):
 
 @pytest.fixture
 async def planes(world):
+    async def accepted():
+        with contextlib.suppress(Refused):  # A CRD that has been there before is known before it is served again.
+            return await world.apply(PLANE)
+        return False
+
     await world.apply(CRD)
-    await world.apply(PLANE)
+    await world.until("the new kind is served", accepted)
     await world.operator.restart(FANTAIL_KONNECTIVITY="true")
     await world.until("the status names it", lambda: status(world))
     return world

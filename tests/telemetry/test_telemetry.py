@@ -126,6 +126,7 @@ async def test_no_key_or_credential_is_in_any_message_span_log_or_event(bare_wor
         await world.apply(balancer("till"))
         await world.explains("Service", "shop/till", "over quota")
         await world.until("a span has that error", lambda: any(b"over quota" in body for body in collector.bodies))
+        await world.until("the log has it", lambda: "over quota" in operator.output())
         operator.kill()
 
     places = {"NATS": b" ".join(streams), "spans": b" ".join(collector.bodies), "the log": operator.output().encode()}
