@@ -84,7 +84,7 @@ def image_problems(path: str, image: str) -> list[str]:
 
 
 def image_repository(image: str) -> str:
-    """Strip the registry, tag and digest: `ghcr.io/tailscale/tailscale:v1` gives `tailscale/tailscale`."""
+    """Strip the registry, tag and digest: `reg.example/tailscale/tailscale:v1` gives `tailscale/tailscale`."""
     _, remainder = _split_registry(image.partition("@")[0])
     return remainder.partition(":")[0]
 

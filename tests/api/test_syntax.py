@@ -71,7 +71,7 @@ def test_annotation_size_counts_the_bytes_of_keys_and_values() -> None:
         ("busybox", "busybox"),
         ("busybox:1.36", "busybox"),
         ("tailscale/tailscale:Unstable_1", "tailscale/tailscale"),
-        (f"ghcr.io/tailscale/k8s-proxy:v1@{SHA256}", "tailscale/k8s-proxy"),
+        (f"reg.example/tailscale/k8s-proxy:v1@{SHA256}", "tailscale/k8s-proxy"),
         (f"tailscale@{SHA256}", "tailscale"),
         ("localhost/a__b/c---d", "a__b/c---d"),
         ("registry:5000/proxy", "proxy"),
@@ -90,7 +90,7 @@ def test_valid_images(image: str, repository: str) -> None:
         ("", "invalid reference format"),
         ("proxy:", "invalid reference format"),
         ("a___b", "invalid reference format"),
-        ("https://ghcr.io/proxy", "invalid reference format"),
+        ("https://reg.example/proxy", "invalid reference format"),
         ("proxy:" + "1" * 129, "invalid reference format"),
         ("FOO bar", "invalid reference format: repository name (library/FOO bar) must be lowercase"),
         ("a" * 64, f"invalid repository name ({'a' * 64}), cannot specify 64-byte hexadecimal strings"),
@@ -105,8 +105,8 @@ def test_invalid_images(image: str, fault: str) -> None:
 
 
 def test_the_repository_limit_leaves_out_the_registry() -> None:
-    assert syntax.image_problems("image", "ghcr.io/" + "x" * 255) == []
-    [problem] = syntax.image_problems("image", "ghcr.io/" + "x" * 256)
+    assert syntax.image_problems("image", "reg.example/" + "x" * 255) == []
+    [problem] = syntax.image_problems("image", "reg.example/" + "x" * 256)
     assert problem.endswith(": repository name must not be more than 255 characters")
 
 
