@@ -63,11 +63,12 @@ def _swap(folder: Path, files: Files) -> None:
     old, new = current.resolve(), Path(tempfile.mkdtemp(prefix="..", dir=folder))
     for name, content in files.items():
         (new / name).write_bytes(content)
-    staged.symlink_to(new.name)
-    staged.replace(current)
+    # A new file is linked first. A proxy that reloads before its link exists would miss it until the next change.
     linked = {path.name for path in folder.iterdir() if not path.name.startswith("..")}
     for name in files.keys() - linked:
         (folder / name).symlink_to(f"..data/{name}")
+    staged.symlink_to(new.name)
+    staged.replace(current)
     for name in linked - files.keys():
         (folder / name).unlink()
     if old != current:
