@@ -15,7 +15,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from opentelemetry.trace import SpanKind
 
-from fantail.redaction import presentable
+from fantail.redaction import redact
 from fantail.service import Health
 from fantail.settings import BadSetting, Settings
 from fantail.telemetry import continuing, log, traceparent, tracer
@@ -107,7 +107,7 @@ class Bus:
             answer = _sealed(None, error=str(error))
         except Exception as error:  # One bad request must not take the service down.
             log.exception("a request failed", subject=message.subject)
-            answer = _sealed(None, error=presentable(f"{message.subject} failed: {error!r}"))
+            answer = _sealed(None, error=redact(f"{message.subject} failed: {error!r}"))
         with suppress(nats.errors.Error):  # The asker times out and tries again.
             await self.client.publish(message.reply, answer)
 

@@ -18,11 +18,11 @@ class Condition(msgspec.Struct, frozen=True):
     generation: int | None = None
 
 
-def holds(kind: str, reason: str, message: str = "", generation: int | None = None) -> Condition:
+def condition_true(kind: str, reason: str, message: str = "", generation: int | None = None) -> Condition:
     return Condition(kind, "True", reason, message or reason, generation)
 
 
-def fails(kind: str, reason: str, message: str, generation: int | None = None) -> Condition:
+def condition_false(kind: str, reason: str, message: str, generation: int | None = None) -> Condition:
     return Condition(kind, "False", reason, message, generation)
 
 
@@ -32,7 +32,7 @@ class Status(msgspec.Struct, frozen=True):
     drops: tuple[str, ...] = ()  # Condition types to remove, unless `conditions` has them.
 
 
-class Notice(msgspec.Struct, frozen=True):
+class Event(msgspec.Struct, frozen=True):
     """Becomes an Event."""
 
     reason: str

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from fantail import __version__
-from fantail.conditions import Notice, Status
+from fantail.conditions import Event, Status
 from fantail.objects import Key, Object
 from fantail.queries import Query
 
@@ -78,7 +78,7 @@ class Report(msgspec.Struct, frozen=True):
     version: str
     current: Object  # The status at that version, which saves a read.
     status: Status | None
-    notices: list[Notice]
+    events: list[Event]
 
 
 class Reported(msgspec.Struct, frozen=True):

@@ -73,7 +73,7 @@ def pick(value: Object | None, *names: str) -> Object:
     return {name: value[name] for name in names if name in value} if value else {}
 
 
-def present(**fields: Any) -> Object:
+def non_empty(**fields: Any) -> Object:
     """The fields that are not empty."""
     return {name: value for name, value in fields.items() if value}
 

@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from fantail import syntax
+from fantail import validation
 from fantail.objects import Object, annotations_of
 
 # On a ProxyClass.
@@ -40,7 +40,7 @@ def read(proxy_class: Object) -> tuple[ClassOptions, list[str]]:
 
     def check(name: str, is_valid: object, wanted: str) -> bool:
         if name in given and not is_valid:
-            problems.append(f"the annotation {name} must be {wanted}, not {syntax.quote(given[name])}")
+            problems.append(f"the annotation {name} must be {wanted}, not {validation.quote(given[name])}")
         return name in given and bool(is_valid)
 
     sources = get_args(EndpointSource)
@@ -54,7 +54,7 @@ def read(proxy_class: Object) -> tuple[ClassOptions, list[str]]:
     has_batch = check(ROLLOUT_BATCH, is_count, f"a whole number from 0 to {LARGEST_BATCH}")
     annotations = _string_map(given.get(BALANCER_ANNOTATIONS, "{}"))
     check(BALANCER_ANNOTATIONS, annotations is not None, "a JSON object of strings")
-    problems += syntax.annotation_problems(BALANCER_ANNOTATIONS, annotations or {})
+    problems += validation.annotation_problems(BALANCER_ANNOTATIONS, annotations or {})
     safe = given.get(SAFE_ROLLOUTS) == "true"
     found = ClassOptions(
         source, given.get(BALANCER_CLASS, ""), annotations or {}, safe, int(batch) if has_batch else None

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from fantail import marks
-from fantail.conditions import Condition, Notice, Status
+from fantail import well_known
+from fantail.conditions import Condition, Event, Status
 from fantail.kube.patches import additions, patched, patched_with
 from fantail.objects import Key, Object, finalizers_of, is_deleting, key_of
 from fantail.tailnet.model import TailscaleService
@@ -11,7 +11,7 @@ from fantail.tailnet.model import TailscaleService
 KEY_LIFETIME = 24 * 3600  # A key that a crash orphans is gone within a day.
 
 
-class KeyOrder(msgspec.Struct, frozen=True):
+class MintKey(msgspec.Struct, frozen=True):
     """Mint a key for a Secret's placeholder. `tailnet` names a Tailnet; empty is the operator's own."""
 
     tailnet: str
@@ -20,7 +20,7 @@ class KeyOrder(msgspec.Struct, frozen=True):
     replaces_device: str = ""
 
 
-class KeyRecord(msgspec.Struct, frozen=True):
+class AuthKeyRecord(msgspec.Struct, frozen=True):
     """The `fantail/key` annotation."""
 
     id: str = ""
@@ -28,8 +28,8 @@ class KeyRecord(msgspec.Struct, frozen=True):
     reissues: int = 0
 
     @classmethod
-    def read(cls, secret: Object | None) -> "KeyRecord":
-        return marks.read_record(secret, marks.KEY, cls) or cls()
+    def read(cls, secret: Object | None) -> "AuthKeyRecord":
+        return well_known.read_record(secret, well_known.KEY, cls) or cls()
 
 
 class Ensure(msgspec.Struct, frozen=True):
@@ -37,10 +37,10 @@ class Ensure(msgspec.Struct, frozen=True):
 
     wanted: Object
     current: Object | None
-    order: KeyOrder | None = None
+    order: MintKey | None = None
 
 
-class Amend(msgspec.Struct, frozen=True):
+class Patch(msgspec.Struct, frozen=True):
     """Merge-patch an object, if it is still as it was seen."""
 
     current: Object
@@ -53,7 +53,7 @@ class Delete(msgspec.Struct, frozen=True):
     foreground: bool = False
 
 
-class Confirm(msgspec.Struct, frozen=True):
+class AssertUnchanged(msgspec.Struct, frozen=True):
     """Go on only if a live read agrees with the view. It comes before whatever cannot be undone."""
 
     key: Key
@@ -101,7 +101,17 @@ class DeleteService(msgspec.Struct, frozen=True):
 
 
 Step = (
-    Ensure | Amend | Delete | Confirm | LogOut | DeleteDevice | RevokeKey | Retag | Rename | PutService | DeleteService
+    Ensure
+    | Patch
+    | Delete
+    | AssertUnchanged
+    | LogOut
+    | DeleteDevice
+    | RevokeKey
+    | Retag
+    | Rename
+    | PutService
+    | DeleteService
 )
 
 
@@ -109,10 +119,10 @@ class Plan(msgspec.Struct, kw_only=True):
     subject: Object | None = None  # The user's object, which gets the status and the Events.
     steps: list[Step] = []  # In order. The first failure ends them.
     status: Status | None = None
-    notices: list[Notice] = []
+    events: list[Event] = []
     if_failed: Condition | None = None  # Reported if a step fails, with the cause added to its message.
     last: list[Step] = []  # After the status, for finalizers: without them we may never look again.
-    remarks: list[tuple[Object, Notice]] = []  # Events on other objects than the subject.
+    other_events: list[tuple[Object, Event]] = []  # Events on other objects than the subject.
     waiting: str = ""  # Why the subject is not ready; empty if it is.
     address: str = ""
     report_later: bool = False  # The status only tells of progress, so a later run may have better news.
@@ -137,33 +147,33 @@ class Plan(msgspec.Struct, kw_only=True):
         self.report(condition)
         self.waiting = condition.message
         if event:
-            self.notices.append(Notice(event, condition.message))
+            self.events.append(Event(event, condition.message))
         return self
 
-    def hold(self, finalizer: str, change: Object | None = None) -> None:
+    def add_finalizer(self, finalizer: str, change: Object | None = None) -> None:
         """Make sure that the subject has a finalizer, and any other change, before the steps that follow."""
         present = finalizers_of(self.subject)
         added = {} if finalizer in present else {"metadata": {"finalizers": [*present, finalizer]}}
-        self.amend(patched_with(added, change or {}))
+        self.patch(patched_with(added, change or {}))
 
-    def amend(self, change: Object) -> None:
-        self.steps += self._amended(change)
+    def patch(self, change: Object) -> None:
+        self.steps += self._patched(change)
 
-    def let_go(self, *finalizers: str, forget: tuple[str, ...] = (), now: bool = False) -> None:
+    def remove_finalizers(self, *finalizers: str, forget: tuple[str, ...] = (), now: bool = False) -> None:
         """Remove finalizers, and the annotations in `forget`: once all else is done, or `now` if others remain."""
         kept = [name for name in finalizers_of(self.subject) if name not in finalizers]
         change = {"metadata": {"finalizers": kept or None, "annotations": dict.fromkeys(forget)}}
-        (self.steps if now else self.last).extend(self._amended(change))
+        (self.steps if now else self.last).extend(self._patched(change))
 
-    def confirm_subject(self, key: Key) -> None:
+    def assert_subject_unchanged(self, key: Key) -> None:
         """Come before destroying anything: the view may not show yet that the subject wants it after all."""
-        check = Confirm(key_of(self.subject) if self.subject else key, self.subject)
+        check = AssertUnchanged(key_of(self.subject) if self.subject else key, self.subject)
         if not (self.subject and is_deleting(self.subject)) and check not in self.steps:
             self.steps.append(check)
 
-    def _amended(self, change: Object) -> list[Step]:
+    def _patched(self, change: Object) -> list[Step]:
         if self.subject is None or not (patch := additions(self.subject, change)):
             return []
-        step = Amend(self.subject, patch)
+        step = Patch(self.subject, patch)
         self.subject = patched(self.subject, patch)  # Later steps build on this one.
         return [step]

@@ -6,8 +6,8 @@ asked for a term when the objects under it change.
 
 from typing import NewType
 
-from fantail.marks import label_value
 from fantail.objects import Key
+from fantail.well_known import label_value
 
 Query = NewType("Query", str)
 

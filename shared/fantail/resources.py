@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from urllib.parse import quote
 
-from fantail.objects import Key, Object, present
+from fantail.objects import Key, Object, non_empty
 
 
 class Resource(NamedTuple):
@@ -59,7 +59,7 @@ def path_of(key: Key) -> str:
 
 def manifest(kind: str, namespace: str, name: str, metadata: Object | None = None, **body: object) -> Object:
     """A new object. Its metadata is a copy, so several manifests can start from the same one."""
-    meta = present(name=name, namespace=namespace) | (metadata or {})
+    meta = non_empty(name=name, namespace=namespace) | (metadata or {})
     return {"apiVersion": RESOURCES[kind].api_version, "kind": kind, "metadata": meta, **body}
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from fantail import __version__, syntax
+from fantail import __version__, validation
 from fantail.objects import digest, to_json
 from fantail.options import LARGEST_BATCH
 
@@ -94,7 +94,7 @@ class _Environment:
     def matching(self, name: str, default: str, pattern: str, wanted: str) -> str:
         value = self.text(name, default)
         if value and not re.fullmatch(pattern, value):
-            raise BadSetting(f"{name} must be {wanted}, not {syntax.quote(value)}")
+            raise BadSetting(f"{name} must be {wanted}, not {validation.quote(value)}")
         return value
 
     def object_name(self, name: str, default: str = "") -> str:
@@ -116,14 +116,14 @@ class _Environment:
 
     def tags(self, name: str, default: str) -> tuple[str, ...]:
         tags = tuple(tag.strip() for tag in self.text(name, default).split(","))
-        if wrong := [tag for tag in tags if not syntax.is_tag(tag)]:
-            raise BadSetting(f"{name} must list tags such as tag:k8s, not {syntax.quote(wrong[0])}")
+        if wrong := [tag for tag in tags if not validation.is_tag(tag)]:
+            raise BadSetting(f"{name} must list tags such as tag:k8s, not {validation.quote(wrong[0])}")
         return tags
 
     def image(self, name: str, default: str) -> str:
         image = self.text(name, default)
-        if syntax.image_problems(name, image):
-            raise BadSetting(f"{name} must be an image reference, not {syntax.quote(image)}")
+        if validation.image_problems(name, image):
+            raise BadSetting(f"{name} must be an image reference, not {validation.quote(image)}")
         return image
 
     def url(self, name: str, default: str, *schemes: str) -> str:

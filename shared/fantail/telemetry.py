@@ -17,7 +17,7 @@ from structlog.typing import EventDict, FilteringBoundLogger
 
 from fantail import __version__
 from fantail.objects import Key
-from fantail.redaction import presentable
+from fantail.redaction import redact
 
 log: FilteringBoundLogger = structlog.get_logger()
 tracer = trace.get_tracer("fantail")
@@ -47,9 +47,9 @@ class _Libraries(logging.Handler):
     """Libraries log through the standard module, whose bare lines would break a stream of JSON."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        cause = {"cause": presentable(repr(record.exc_info[1]))} if record.exc_info else {}
+        cause = {"cause": redact(repr(record.exc_info[1]))} if record.exc_info else {}
         write = log.error if record.levelno >= logging.ERROR else log.warning
-        write(presentable(record.getMessage()), library=record.name, **cause)
+        write(redact(record.getMessage()), library=record.name, **cause)
 
 
 def _add_origin(_logger: object, _method: str, entry: EventDict) -> EventDict:
@@ -79,7 +79,7 @@ def tracing(service: str) -> Iterator[None]:
 
     protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
     if protocol not in (None, "", "http/protobuf"):
-        log.warning("spans are sent as http/protobuf, usually to port 4318", ignored_protocol=presentable(protocol))
+        log.warning("spans are sent as http/protobuf, usually to port 4318", ignored_protocol=redact(protocol))
     name = os.environ.get("OTEL_SERVICE_NAME") or f"fantail-{service}"
     resource = Resource.create({"service.name": name, "service.version": __version__})
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)

@@ -41,7 +41,7 @@ class View:
         """Objects in the operator's namespace, by kind and name."""
         return await self.find(*(queries.named(kind, name, self.settings.namespace) for kind, name in names))
 
-    async def glance(self, *asked: Query) -> list[list[Object]]:
+    async def read_untracked(self, *asked: Query) -> list[list[Object]]:
         """Read without subscribing, for work that runs on a timer."""
         return await self._source(list(asked), False)
 
@@ -56,7 +56,7 @@ class Kind(NamedTuple, Generic[_View]):
     plan: Callable[[Any], Plan]
 
 
-def thawed(version: str, body: bytes | msgspec.Raw) -> Object:
+def decode(version: str, body: bytes | msgspec.Raw) -> Object:
     obj: Object = msgspec.json.decode(body)
     if version:
         obj["metadata"]["resourceVersion"] = version

@@ -5,8 +5,8 @@ from typing import Any
 import pytest
 import yaml
 
-from fantail.api import crds, schemas
-from fantail.api.kinds import KINDS, Kind
+from fantail_kinds import crds, schemas
+from fantail_kinds.kinds import KINDS, Kind
 
 CHECKED_IN = Path(__file__).parents[2] / "deploy/crds/crds.yaml"
 
@@ -24,7 +24,7 @@ def undescribed(schema: schemas.Schema) -> Iterator[str]:
 
 def test_the_checked_in_file_is_current() -> None:
     current = CHECKED_IN.read_text() == crds.as_yaml()
-    assert current, "run: python -m fantail.api.crds > deploy/crds/crds.yaml"
+    assert current, "run: python -m fantail_kinds.crds > deploy/crds/crds.yaml"
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)

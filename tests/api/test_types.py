@@ -4,13 +4,13 @@ import sys
 import msgspec
 import pytest
 
-from fantail.api.connector import ConnectorSpec
-from fantail.api.dnsconfig import DNSConfigSpec
-from fantail.api.peerrelay import ElasticIP, PeerRelaySpec
-from fantail.api.proxyclass import PortRange, ProxyClassSpec
-from fantail.api.proxygroup import ProxyGroupSpec
-from fantail.api.recorder import RecorderSpec
-from fantail.api.tailnet import TailnetSpec
+from fantail_kinds.resources.connector import ConnectorSpec
+from fantail_kinds.resources.dnsconfig import DNSConfigSpec
+from fantail_kinds.resources.peerrelay import ElasticIP, PeerRelaySpec
+from fantail_kinds.resources.proxyclass import PortRange, ProxyClassSpec
+from fantail_kinds.resources.proxygroup import ProxyGroupSpec
+from fantail_kinds.resources.recorder import RecorderSpec
+from fantail_kinds.resources.tailnet import TailnetSpec
 
 
 def test_an_empty_proxy_class_can_be_read_down_to_its_container() -> None:
@@ -66,5 +66,5 @@ def test_names_with_acronyms() -> None:
 
 
 def test_importing_the_types_loads_no_schema_machinery() -> None:
-    code = "import sys, fantail.api.kinds; print(sorted({'yaml', 'fantail.api.schemas'} & set(sys.modules)))"
+    code = "import sys, fantail_kinds.kinds; print(sorted({'yaml', 'fantail_kinds.schemas'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from cli.shell import fantail
-from fantail.api.crds import as_yaml
-from fantail_cli import documents, validation
+from fantail_cli.commands.plan import admission, documents
+from fantail_kinds.crds import as_yaml
 from fantail_sandbox.demo import examples
 
 LEDGER = """\
@@ -161,6 +161,6 @@ def test_every_rule_of_the_crds_is_checked():
             for child in node.values():
                 yield from rules(child)
 
-    assert {rule["message"] for rule in rules(validation.schemas()) if "oldSelf" not in rule["rule"]} == set(
-        validation.RULES
+    assert {rule["message"] for rule in rules(admission.schemas()) if "oldSelf" not in rule["rule"]} == set(
+        admission.RULES
     )

@@ -4,7 +4,7 @@ import pytest
 
 from cli.shell import against, as_json
 from fantail.settings import BadSetting
-from fantail_cli.diagnosis import parse
+from fantail_cli.commands.why import parse
 from fantail_sandbox.manifests import EXITS, backend, balancer, egress, ingress, resource, second_tailnet
 from fantail_sandbox.tailnet_api import FOREIGN_TAG
 

@@ -7,7 +7,7 @@ import yaml
 
 from deploy.rig import CHART, ROOT, objects_in, template
 from fantail import __version__, settings
-from fantail.api.crds import definitions
+from fantail_kinds.crds import definitions
 from fantail_sandbox.objects import Object
 from fantail_sandbox.programs import NATS_MODULE
 from fantail_sandbox.runner import SERVICES

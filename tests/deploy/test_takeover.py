@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from deploy.rig import CHART, RELEASE, ROOT, open_installation
-from fantail import marks
+from fantail import well_known
 from fantail_sandbox.manifests import balancer, egress, resource
 from fantail_sandbox.objects import NAMESPACE, Object, annotations, parent, ref
 from fantail_sandbox.world import World
@@ -65,11 +65,15 @@ def earlier_pod(secret: str) -> Object:
 
 
 async def plant_proxy(world: World, kind: str, where: str, hostname: str, **target: str) -> None:
-    await world.edit(kind, where, {"metadata": {"finalizers": [marks.FINALIZER]}})
+    await world.edit(kind, where, {"metadata": {"finalizers": [well_known.FINALIZER]}})
     meta = world.get(kind, where)["metadata"]
     name, app = f"ts-{meta['name']}-{secrets.token_hex(3)[:5]}", {"app": meta["uid"]}
-    labels = {marks.MANAGED: "true", marks.PARENT_NAME: meta["name"], marks.PARENT_NAMESPACE: meta.get("namespace", "")}
-    labels[marks.PARENT_TYPE] = marks.PARENT_TYPES[kind]
+    labels = {
+        well_known.MANAGED: "true",
+        well_known.PARENT_NAME: meta["name"],
+        well_known.PARENT_NAMESPACE: meta.get("namespace", ""),
+    }
+    labels[well_known.PARENT_TYPE] = well_known.PARENT_TYPES[kind]
     key = world.tailnet.mint({"capabilities": {"devices": {"create": {"tags": ["tag:k8s"]}}}})["key"]
     config = json.dumps({"Version": "alpha0", "Hostname": hostname, "AuthKey": key})
     target |= {"config_file_hash": "0f3a", "hostname": hostname}
@@ -140,7 +144,10 @@ async def test_taking_over_and_going_back_replace_nothing(tmp_path: Path) -> Non
         spent = {("DELETE", f"/api/v2/tailnet/-/keys/{key['id']}") for key in world.tailnet.minted}
         assert len(spent) == len(PARENTS)  # No key was minted, and dropping the planted ones is all that it may do.
         assert {(call.method, call.path) for call in world.tailnet_writes()} <= spent
-        assert annotations(world.get("ConfigMap", "tailscale/fantail-identity"))[marks.OPERATOR_IDS] == f'["{node_id}"]'
+        assert (
+            annotations(world.get("ConfigMap", "tailscale/fantail-identity"))[well_known.OPERATOR_IDS]
+            == f'["{node_id}"]'
+        )
         assert site.refusals() == []
 
         await site.helm("rollback", RELEASE, "1")

@@ -3,7 +3,7 @@
 import anyio
 
 from deploy import everything
-from fantail import marks
+from fantail import well_known
 from fantail_sandbox.manifests import balancer
 from fantail_sandbox.objects import is_child
 from fantail_sandbox.runner import FANTAIL
@@ -52,7 +52,7 @@ async def test_it_lists_first_and_then_removes_every_trace(world: World) -> None
 async def test_it_refuses_what_would_do_harm_and_can_keep_the_proxies(world: World) -> None:
     await world.apply(balancer("till"))
     await world.until("it has an address", lambda: world.address("Service", "shop/till"))
-    await world.edit("Service", "shop/till", {"metadata": {"finalizers": [marks.FINALIZER, "example.com/other"]}})
+    await world.edit("Service", "shop/till", {"metadata": {"finalizers": [well_known.FINALIZER, "example.com/other"]}})
     [pod] = world.pods("till")
 
     status, said = await uninstall(world, "--yes")
@@ -64,7 +64,7 @@ async def test_it_refuses_what_would_do_harm_and_can_keep_the_proxies(world: Wor
     world.sandbox.write_credentials("mistyped")
     status, said = await uninstall(world, "--yes")
     assert (status, "Traceback" in said) == (1, False), said
-    assert marks.FINALIZER in finalizers(world)
+    assert well_known.FINALIZER in finalizers(world)
 
     status, said = await uninstall(world, "--yes", "--keep-proxies")
     assert status == 0, said

@@ -14,9 +14,9 @@ from fantail.kube.credentials import Credentials
 from fantail.messages import Work
 from fantail.settings import load
 from fantail_proxy_config import configs
+from fantail_reconciler.clients import LiveClients
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds import KINDS
-from fantail_reconciler.outside import LiveOutside
-from fantail_reconciler.scene import Scene
 from fantail_reconciler.tailnets import Tailnets
 from fantail_sandbox.waiting import SandboxError, background, until
 from fantail_status.service import Writer
@@ -64,7 +64,7 @@ class Stepper:
         self.keys_at_risk, self.minting = 0, set()  # The latter names the Secrets whose keys are on their way.
         self.crash_if = lambda write: False
         self._dirty, self._reads = dict.fromkeys(PERMANENT_KEYS), {}
-        self._outside = LiveOutside(kube, self.settings.namespace, Tailnets(http, kube, settings), self._configure)
+        self._clients = LiveClients(kube, self.settings.namespace, Tailnets(http, kube, settings), self._configure)
         self._status = Writer(kube)
         kube.after_write = self.after_write
 
@@ -89,10 +89,14 @@ class Stepper:
                 asked.update(queries if subscribe else ())
                 return [self.cache.objects(query) for query in queries]
 
-            scene = Scene(answer, self.settings, time(), self._outside)
+            context = RunContext(answer, self.settings, time(), self._clients)
             try:
                 done = await run(
-                    KINDS[key.kind], Work(key, "", ""), scene, Applier(self.kube, partial(self._tailnet, scene)), self
+                    KINDS[key.kind],
+                    Work(key, "", ""),
+                    context,
+                    Applier(self.kube, partial(self._tailnet, context)),
+                    self,
                 )
             except* Crash:
                 self._dirty[key] = None
@@ -122,8 +126,8 @@ class Stepper:
     async def _configure(self, request):
         return configs.decide(request)
 
-    async def _tailnet(self, scene, name):
-        return CountedTailnet(await self._outside.tailnet(scene, name), self)
+    async def _tailnet(self, context, name):
+        return CountedTailnet(await self._clients.tailnet(context, name), self)
 
     def after_write(self, write):
         self.writes.append(write)

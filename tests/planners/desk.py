@@ -9,7 +9,7 @@ from fantail.objects import Key, key_of
 from fantail.plan import Ensure
 from fantail.resources import RESOURCES
 from fantail.settings import ProxySettings
-from fantail_cli.survey import Survey
+from fantail_cli.offline import OfflineCluster
 
 NOW = 1_800_000_000
 TILL = Key("Service", "shop", "till")
@@ -37,7 +37,7 @@ def stored(document, age=0):
     return obj
 
 
-class Desk(Survey):
+class Desk(OfflineCluster):
     def __init__(self, *documents, **settings):
         super().__init__(ProxySettings(**settings))
         self.put(*documents)

@@ -51,7 +51,7 @@ async def test_a_variable_that_crashes_the_proxy_is_named():
         resource("ProxyClass", "prod", "{statefulSet: {pod: {tailscaleContainer: {env: [{name: TS_ROUTES}]}}}}")
     )
     plan = await desk.plan(Key("ProxyClass", "", "prod"))
-    assert (plan.waiting, [notice.message[:30] for notice in plan.notices]) == ("", ["TS_ROUTES makes the proxy exit"])
+    assert (plan.waiting, [event.message[:30] for event in plan.events]) == ("", ["TS_ROUTES makes the proxy exit"])
 
 
 async def test_a_pod_block_keeps_the_priority_class_and_the_target_annotation():

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fantail import syntax
+from fantail import validation
 from fantail.objects import Key
-from fantail.plan import Confirm, Delete, LogOut
+from fantail.plan import AssertUnchanged, Delete, LogOut
 from fantail_reconciler.proxies.standalone import child_name
 from fantail_sandbox.manifests import backend, balancer, egress, ingress, resource
 from planners.desk import NOW, TILL, Desk, file, made, one, steps
@@ -17,7 +17,7 @@ FRONT, OFFICE = Key("Ingress", "shop", "front"), Key("Connector", "", "office")
 @given(st.from_regex(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", fullmatch=True))
 def test_any_parent_name_gives_a_child_name_that_fits(name):
     child = child_name(Key("Ingress", "shop", name))
-    assert syntax.is_service_name(child)
+    assert validation.is_service_name(child)
     assert len(child) <= 52
     assert re.fullmatch(r"ts-.+-[a-z0-9]{5}", child)
 
@@ -55,11 +55,11 @@ async def test_cleanup_stops_the_pod_before_it_touches_the_device():
     await desk.provision(TILL, {"device_id": "n1"})
     desk.put(backend("till"))
     first = await desk.plan(TILL)
-    assert [type(step) for step in first.steps] == [Confirm, Delete]
+    assert [type(step) for step in first.steps] == [AssertUnchanged, Delete]
     assert first.steps[1].foreground
 
     desk.cache.put(Key("StatefulSet", "tailscale", child_name(TILL)), "2", None)
-    assert [type(step) for step in (await desk.plan(TILL)).steps] == [Confirm, LogOut, Delete, Delete]
+    assert [type(step) for step in (await desk.plan(TILL)).steps] == [AssertUnchanged, LogOut, Delete, Delete]
 
 
 async def test_funnel_with_a_redirect_leaves_port_80_private():
@@ -123,8 +123,8 @@ async def test_the_last_route_is_withdrawn_with_an_empty_list_that_does_not_stay
     ],
 )
 async def test_an_annotation_that_does_nothing_is_pointed_out(document, key, cause):
-    [notice] = [found for found in (await Desk(backend(), document).plan(key)).notices if found.warning]
-    assert cause in notice.message
+    [event] = [found for found in (await Desk(backend(), document).plan(key)).events if found.warning]
+    assert cause in event.message
 
 
 async def test_a_tailnet_without_https_is_reported_on_the_ingress():
@@ -136,4 +136,4 @@ async def test_a_tailnet_without_https_is_reported_on_the_ingress():
     pod = {"name": f"{child_name(FRONT)}-0", "namespace": "tailscale", "labels": labels, "uid": "pod"}
     desk.put({"kind": "Pod", "metadata": pod, "spec": {}})
     plan = await desk.plan(FRONT)
-    assert ([notice.reason for notice in plan.notices], plan.address) == (["HTTPSNotEnabled"], "")
+    assert ([event.reason for event in plan.events], plan.address) == (["HTTPSNotEnabled"], "")

@@ -6,8 +6,8 @@ import pytest
 from aiohttp.test_utils import RawTestServer
 
 from fantail.tailnet import client
-from fantail.tailnet.budget import Budget
 from fantail.tailnet.credentials import OAuthClient
+from fantail.tailnet.rate_limiter import RateLimiter
 from tailnet.standin import SECRET, TOKEN, Clock, Connect, StandIn, grant
 
 
@@ -44,11 +44,11 @@ def connect(http: aiohttp.ClientSession, server: StandIn, clock: Clock) -> Conne
         flavour="tailscale",
         url=server.url,
         credentials=OAuthClient("operator", SECRET),
-        budget=Budget(10_000),
+        limiter=RateLimiter(10_000),
         clock=clock,
     )
 
 
 @pytest.fixture
-def tailnet(connect: Connect) -> client.Tailnet:
+def tailnet(connect: Connect) -> client.TailnetClient:
     return connect()

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 import anyio
 from aiohttp import web
 
-from fantail.tailnet.client import Tailnet
+from fantail.tailnet.client import TailnetClient
 
 TOKEN = "/api/v2/oauth/token"
 EXCHANGE = "/api/v2/oauth/token-exchange"
@@ -19,7 +19,7 @@ DEVICE = "/api/v2/device/n1"
 SERVICES = "/api/v2/tailnet/-/vip-services"
 SECRET = "correct horse+battery"
 
-Connect = Callable[..., Tailnet]
+Connect = Callable[..., TailnetClient]
 Answer = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from fantail.tailnet.client import Tailnet
+from fantail.tailnet.client import TailnetClient
 from fantail.tailnet.credentials import ApiKey, ApiKeyFile, Federated, OAuthClient, OAuthFiles, jwt_from_file
 from fantail.tailnet.errors import Refused, Unauthorized, Unavailable
 from fantail.tailnet.tokens import FAILURE_STANDS
@@ -38,7 +38,7 @@ def no_devices(server: StandIn) -> None:
     server.on("GET", DEVICES, NO_DEVICES)
 
 
-async def test_concurrent_callers_share_one_token(tailnet: Tailnet, server: StandIn) -> None:
+async def test_concurrent_callers_share_one_token(tailnet: TailnetClient, server: StandIn) -> None:
     assert await together(32, tailnet.list_devices) == [[]] * 32
 
     [asked] = server.calls_to(TOKEN)
@@ -46,14 +46,16 @@ async def test_concurrent_callers_share_one_token(tailnet: Tailnet, server: Stan
     assert {seen.bearer for seen in server.calls_to(DEVICES)} == {"first-token"}
 
 
-async def test_a_token_is_renewed_shortly_before_it_expires(tailnet: Tailnet, server: StandIn, clock: Clock) -> None:
+async def test_a_token_is_renewed_shortly_before_it_expires(
+    tailnet: TailnetClient, server: StandIn, clock: Clock
+) -> None:
     for passing in (0, 3500, 50):
         clock.now += passing
         await tailnet.list_devices()
     assert [seen.bearer for seen in server.calls_to(DEVICES)] == ["first-token", "first-token", "second-token"]
 
 
-async def test_a_rejected_token_is_replaced_once_for_everyone(tailnet: Tailnet, server: StandIn) -> None:
+async def test_a_rejected_token_is_replaced_once_for_everyone(tailnet: TailnetClient, server: StandIn) -> None:
     async def rejects_the_first(request):
         return await (REJECTED if "first" in request.headers["Authorization"] else NO_DEVICES)(request)
 
@@ -62,7 +64,7 @@ async def test_a_rejected_token_is_replaced_once_for_everyone(tailnet: Tailnet, 
     assert len(server.calls_to(TOKEN)) == 2
 
 
-async def test_a_second_rejection_is_final(tailnet: Tailnet, server: StandIn) -> None:
+async def test_a_second_rejection_is_final(tailnet: TailnetClient, server: StandIn) -> None:
     server.on("GET", DEVICES, REJECTED)
     with pytest.raises(Unauthorized, match="listing devices: 401 API token invalid"):
         await tailnet.list_devices()
@@ -70,7 +72,7 @@ async def test_a_second_rejection_is_final(tailnet: Tailnet, server: StandIn) ->
 
 
 @pytest.mark.parametrize(("answer", "kind"), [(REJECTED, Unauthorized), (refusal(500, "oops"), Unavailable)])
-async def test_a_failed_fetch_is_shared(tailnet: Tailnet, server: StandIn, clock: Clock, answer, kind) -> None:
+async def test_a_failed_fetch_is_shared(tailnet: TailnetClient, server: StandIn, clock: Clock, answer, kind) -> None:
     server.on("POST", TOKEN, answer, grant("token"))
 
     errors = await together(32, tailnet.list_devices)
@@ -82,7 +84,7 @@ async def test_a_failed_fetch_is_shared(tailnet: Tailnet, server: StandIn, clock
     assert await tailnet.list_devices() == []
 
 
-async def test_a_cancelled_fetch_leaves_the_way_free(tailnet: Tailnet, server: StandIn) -> None:
+async def test_a_cancelled_fetch_leaves_the_way_free(tailnet: TailnetClient, server: StandIn) -> None:
     server.on("POST", TOKEN, held := Held(grant("never")), grant("token"))
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(tailnet.list_devices)

@@ -9,9 +9,9 @@ import pytest
 from aiohttp import web
 
 from fantail.tailnet import transport
-from fantail.tailnet.budget import Budget
-from fantail.tailnet.client import Tailnet
+from fantail.tailnet.client import TailnetClient
 from fantail.tailnet.errors import Refused, TailnetError, Unavailable
+from fantail.tailnet.rate_limiter import RateLimiter
 from fantail.tailnet.scrub import MAX_LENGTH, scrub
 from tailnet.standin import (
     DEVICE,
@@ -32,7 +32,7 @@ from tailnet.standin import (
 CHECK = "check the control server's URL and API flavour"
 
 
-async def test_an_error_names_the_action_the_status_and_the_cause(tailnet: Tailnet, server: StandIn) -> None:
+async def test_an_error_names_the_action_the_status_and_the_cause(tailnet: TailnetClient, server: StandIn) -> None:
     server.on("POST", KEYS, refusal(400, "requested tags [tag:a] are invalid or not permitted"))
     with pytest.raises(Refused) as raised:
         await tailnet.create_key(["tag:a"], seconds=60, description="")
@@ -60,7 +60,9 @@ async def test_an_error_names_the_action_the_status_and_the_cause(tailnet: Tailn
         (refusal(503, "down"), Unavailable, "503 down"),
     ],
 )
-async def test_none_of_these_counts_as_deleted(tailnet: Tailnet, server: StandIn, answer, kind, ending: str) -> None:
+async def test_none_of_these_counts_as_deleted(
+    tailnet: TailnetClient, server: StandIn, answer, kind, ending: str
+) -> None:
     server.on("DELETE", DEVICE, answer)
     with pytest.raises(kind) as raised:
         await tailnet.delete_device("n1")
@@ -69,13 +71,15 @@ async def test_none_of_these_counts_as_deleted(tailnet: Tailnet, server: StandIn
     assert [seen.path for seen in server.seen] == [TOKEN, DEVICE]
 
 
-async def test_a_404_for_the_token_does_not_mean_that_the_device_is_gone(tailnet: Tailnet, server: StandIn) -> None:
+async def test_a_404_for_the_token_does_not_mean_that_the_device_is_gone(
+    tailnet: TailnetClient, server: StandIn
+) -> None:
     server.on("POST", TOKEN, refusal(404, "not found"))
     with pytest.raises(Refused, match="getting an access token: 404"):
         await tailnet.delete_device("n1")
 
 
-async def test_an_oversize_answer_is_dropped(tailnet: Tailnet, server: StandIn, monkeypatch) -> None:
+async def test_an_oversize_answer_is_dropped(tailnet: TailnetClient, server: StandIn, monkeypatch) -> None:
     monkeypatch.setattr(transport, "MAX_BODY", 1000)
     server.on("GET", DEVICES, data({"devices": [{"nodeId": "n1"}] * 100}))
     with pytest.raises(Unavailable, match="too large"):
@@ -104,7 +108,7 @@ async def test_https_to_a_plain_server_says_so(connect: Connect, server: StandIn
         await connect(url=server.url.replace("http", "https")).list_devices()
 
 
-async def test_a_lost_answer_does_not_mint_a_second_key(tailnet: Tailnet, server: StandIn) -> None:
+async def test_a_lost_answer_does_not_mint_a_second_key(tailnet: TailnetClient, server: StandIn) -> None:
     async def hang_up(request: web.BaseRequest) -> web.Response:
         request.transport.abort()
         return web.Response()
@@ -118,17 +122,17 @@ async def test_a_lost_answer_does_not_mint_a_second_key(tailnet: Tailnet, server
 async def test_a_run_whose_lease_ended_while_it_waited_writes_nothing(connect: Connect, server: StandIn) -> None:
     lease = anyio.CancelScope()
 
-    class Freezing(Budget):
+    class Freezing(RateLimiter):
         async def take(self) -> None:
             lease.deadline = time.monotonic() - 1 if server.seen else lease.deadline
 
     with pytest.raises(TimeoutError, match="lease"), lease:
-        await connect(budget=Freezing(1)).delete_device("n1")
+        await connect(limiter=Freezing(1)).delete_device("n1")
     assert server.calls_to(DEVICE) == []
 
 
 @pytest.mark.parametrize("path", [TOKEN, KEYS])
-async def test_echoed_secrets_reach_no_text_or_traceback(tailnet: Tailnet, server: StandIn, path: str) -> None:
+async def test_echoed_secrets_reach_no_text_or_traceback(tailnet: TailnetClient, server: StandIn, path: str) -> None:
     async def echo(request: web.BaseRequest) -> web.StreamResponse:
         return await refusal(400, f"{SECRET} {server.seen[0].body.decode()} {server.seen[-1].bearer}")(request)
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fantail.tailnet.client import Tailnet
+from fantail.tailnet.client import TailnetClient
 from fantail.tailnet.credentials import ApiKey, Federated, jwt_from_file
 from fantail.tailnet.errors import Refused, Unauthorized, Unavailable, Unsupported
 from fantail.tailnet.model import AuthKey, Device, TailscaleService
@@ -29,12 +29,12 @@ def problem(status: int, detail: str, *causes: str) -> Answer:
 
 
 @pytest.fixture
-def v1(connect: Connect) -> Tailnet:
+def v1(connect: Connect) -> TailnetClient:
     return connect(flavour="headscale-v1", credentials=ApiKey("admin-key"), headscale_user="1")
 
 
 @pytest.fixture
-def v2(connect: Connect) -> Tailnet:
+def v2(connect: Connect) -> TailnetClient:
     return connect(flavour="headscale")
 
 
@@ -52,7 +52,7 @@ async def test_services_are_unsupported(connect: Connect, server: StandIn, flavo
     assert server.seen == []
 
 
-async def test_check_skips_services(v1: Tailnet, v2: Tailnet, server: StandIn) -> None:
+async def test_check_skips_services(v1: TailnetClient, v2: TailnetClient, server: StandIn) -> None:
     server.on("GET", KEYS, data({"keys": []}))
     server.on("GET", DEVICES, NO_DEVICES)
     server.on("GET", V1_KEYS, data({"preAuthKeys": []}))
@@ -73,7 +73,7 @@ async def test_credentials_that_headscale_cannot_take_are_not_sent(connect: Conn
     assert server.seen == []
 
 
-async def test_v2_oauth_errors_are_read(v2: Tailnet, server: StandIn) -> None:
+async def test_v2_oauth_errors_are_read(v2: TailnetClient, server: StandIn) -> None:
     server.on("POST", TOKEN, data({"error": "invalid_client", "error_description": "invalid client credentials"}, 401))
     with pytest.raises(Unauthorized, match=r"^Headscale API: getting an access token: 401 invalid client credentials$"):
         await v2.check()
@@ -89,13 +89,13 @@ async def test_a_release_without_v2_never_seems_to_delete(connect: Connect, serv
         await connect(flavour="headscale", credentials=ApiKey("admin-key")).delete_device("n1")
 
 
-async def test_v2_devices_are_online_until_last_seen(v2: Tailnet, server: StandIn) -> None:
+async def test_v2_devices_are_online_until_last_seen(v2: TailnetClient, server: StandIn) -> None:
     server.on("GET", DEVICES, data({"devices": [{"nodeId": "1"}, {"nodeId": "2", "lastSeen": "2026-01-01T00:00:00Z"}]}))
     assert [device.online for device in await v2.list_devices()] == [True, False]
 
 
 @pytest.mark.parametrize(("seconds", "lifetime"), [(600, timedelta(minutes=10)), (0, timedelta(days=90))])
-async def test_a_v1_key_always_has_an_expiration(v1: Tailnet, server: StandIn, seconds: int, lifetime) -> None:
+async def test_a_v1_key_always_has_an_expiration(v1: TailnetClient, server: StandIn, seconds: int, lifetime) -> None:
     server.on("POST", V1_KEYS, MINTED)
     before = datetime.now(UTC).replace(microsecond=0)
 
@@ -124,7 +124,7 @@ async def test_a_missing_user_is_explained(connect: Connect, server: StandIn, us
         await tailnet.create_key(["tag:k8s"], seconds=60, description="")
 
 
-async def test_upper_case_tags_are_named(v1: Tailnet, server: StandIn) -> None:
+async def test_upper_case_tags_are_named(v1: TailnetClient, server: StandIn) -> None:
     for call in (v1.create_key(["tag:a", "tag:Prod"], seconds=60, description=""), v1.set_tags("7", ["tag:Prod"])):
         with pytest.raises(Refused, match=r"only lower-case tags, not tag:Prod$"):
             await call
@@ -138,7 +138,7 @@ async def test_upper_case_tags_are_named(v1: Tailnet, server: StandIn) -> None:
         pytest.param({"tags": ["tag:a", "tag:b"]}, id="0.28"),
     ],
 )
-async def test_a_node_reads_as_a_device(v1: Tailnet, server: StandIn, tags: dict[str, list[str]]) -> None:
+async def test_a_node_reads_as_a_device(v1: TailnetClient, server: StandIn, tags: dict[str, list[str]]) -> None:
     node = {"id": "7", "name": "web", "givenName": "web-1", "ipAddresses": ["100.64.0.7"], "online": True}
     server.on("GET", NODE, data({"node": node | tags | {"lastSeen": None}}))
     assert await v1.get_device("7") == Device(
@@ -156,7 +156,7 @@ async def test_a_node_reads_as_a_device(v1: Tailnet, server: StandIn, tags: dict
         pytest.param(problem(404, "node not found"), id="unreleased"),
     ],
 )
-async def test_each_release_says_gone_in_its_own_way(v1: Tailnet, server: StandIn, answer: Answer) -> None:
+async def test_each_release_says_gone_in_its_own_way(v1: TailnetClient, server: StandIn, answer: Answer) -> None:
     for method, path in (("GET", NODE), ("DELETE", NODE), ("POST", f"{NODE}/tags")):
         server.on(method, path, answer)
     assert await v1.get_device("7") is None
@@ -175,14 +175,14 @@ async def test_each_release_says_gone_in_its_own_way(v1: Tailnet, server: StandI
         (text("Unauthorized", 500), Unauthorized, "500 Unauthorized"),
     ],
 )
-async def test_other_v1_errors_are_not_deletions(v1: Tailnet, server: StandIn, answer, kind, ending: str) -> None:
+async def test_other_v1_errors_are_not_deletions(v1: TailnetClient, server: StandIn, answer, kind, ending: str) -> None:
     server.on("DELETE", NODE, answer)
     with pytest.raises(kind) as raised:
         await v1.delete_device("7")
     assert str(raised.value) == f"Headscale API: deleting a device: {ending}"
 
 
-async def test_a_device_of_another_control_server_is_gone(v1: Tailnet, server: StandIn) -> None:
+async def test_a_device_of_another_control_server_is_gone(v1: TailnetClient, server: StandIn) -> None:
     assert await v1.get_device("nAbcCNTRL") is None
     await v1.delete_device("nAbcCNTRL")
     assert server.seen == []
@@ -200,7 +200,7 @@ async def test_a_device_of_another_control_server_is_gone(v1: Tailnet, server: S
         (AuthKey(id="9", key=""), []),
     ],
 )
-async def test_a_key_is_expired_by_whatever_names_it(v1: Tailnet, server: StandIn, key: AuthKey, sent) -> None:
+async def test_a_key_is_expired_by_whatever_names_it(v1: TailnetClient, server: StandIn, key: AuthKey, sent) -> None:
     listed = [{"id": "1", "key": ""}, {"id": "2", "key": OLD_KEY}, {"id": "3", "key": "hskey-auth-Ab-c_1234567-***"}]
     server.on("GET", V1_KEYS, data({"preAuthKeys": listed}))
     server.on("POST", EXPIRE, grpc(500, 2, "AuthKey not found"))
@@ -208,7 +208,7 @@ async def test_a_key_is_expired_by_whatever_names_it(v1: Tailnet, server: StandI
     assert [seen.json for seen in server.calls_to(EXPIRE)] == sent
 
 
-async def test_a_v1_listing_without_its_array_is_an_error(v1: Tailnet, server: StandIn) -> None:
+async def test_a_v1_listing_without_its_array_is_an_error(v1: TailnetClient, server: StandIn) -> None:
     server.on("GET", "/api/v1/node", data({}))
     with pytest.raises(Unavailable, match="missing required field `nodes`"):
         await v1.list_devices()

@@ -5,10 +5,10 @@ from functools import partial
 import anyio
 import pytest
 
-from fantail.tailnet.budget import Budget
-from fantail.tailnet.client import Tailnet
+from fantail.tailnet.breaker import RetryAfterBreaker
+from fantail.tailnet.client import TailnetClient
 from fantail.tailnet.errors import RateLimited, Unavailable
-from fantail.tailnet.gate import Gate
+from fantail.tailnet.rate_limiter import RateLimiter
 from tailnet.standin import (
     DEVICE,
     DEVICES,
@@ -36,7 +36,9 @@ async def limited(call) -> RateLimited:
 
 @pytest.mark.parametrize("status", [429, 503])
 @pytest.mark.parametrize("where", ["token", "api"])
-async def test_nothing_is_sent_during_a_pause(tailnet: Tailnet, server: StandIn, clock: Clock, where, status) -> None:
+async def test_nothing_is_sent_during_a_pause(
+    tailnet: TailnetClient, server: StandIn, clock: Clock, where, status
+) -> None:
     pause = refusal(status, "slow down", retry_after="30")
     server.on("POST", TOKEN, *([pause] if where == "token" else []), grant("token"))
     server.on("GET", DEVICES, *([pause] if where == "api" else []), NO_DEVICES)
@@ -53,7 +55,7 @@ async def test_nothing_is_sent_during_a_pause(tailnet: Tailnet, server: StandIn,
     assert await tailnet.list_devices() == []
 
 
-async def test_a_pause_reads_the_same_whoever_met_it(tailnet: Tailnet, server: StandIn, clock: Clock) -> None:
+async def test_a_pause_reads_the_same_whoever_met_it(tailnet: TailnetClient, server: StandIn, clock: Clock) -> None:
     server.on("GET", DEVICES, SLOW_DOWN)
     server.on("DELETE", DEVICE, SLOW_DOWN)
     delete = partial(tailnet.delete_device, "n1")
@@ -82,12 +84,12 @@ async def test_a_pause_reads_the_same_whoever_met_it(tailnet: Tailnet, server: S
         ),
     ],
 )
-async def test_the_length_of_a_pause(tailnet: Tailnet, server: StandIn, answer, seconds: int) -> None:
+async def test_the_length_of_a_pause(tailnet: TailnetClient, server: StandIn, answer, seconds: int) -> None:
     server.on("GET", DEVICES, answer)
     assert (await limited(tailnet.list_devices)).retry_after == seconds
 
 
-async def test_a_refused_probe_answers_for_everyone(tailnet: Tailnet, server: StandIn, clock: Clock) -> None:
+async def test_a_refused_probe_answers_for_everyone(tailnet: TailnetClient, server: StandIn, clock: Clock) -> None:
     server.on("GET", DEVICES, SLOW_DOWN)
     await limited(tailnet.list_devices)
     clock.now += 30
@@ -100,7 +102,7 @@ async def test_a_refused_probe_answers_for_everyone(tailnet: Tailnet, server: St
 
 @pytest.mark.parametrize(("outcome", "failures"), [(NO_DEVICES, 0), (refusal(500, "oops"), 1)])
 async def test_any_other_outcome_of_the_probe_lets_everyone_in(
-    tailnet: Tailnet, server: StandIn, clock: Clock, outcome, failures: int
+    tailnet: TailnetClient, server: StandIn, clock: Clock, outcome, failures: int
 ) -> None:
     server.on("GET", DEVICES, SLOW_DOWN, outcome, NO_DEVICES)
     await limited(tailnet.list_devices)
@@ -112,7 +114,7 @@ async def test_any_other_outcome_of_the_probe_lets_everyone_in(
     assert outcomes.count([]) == 32 - failures
 
 
-async def test_a_late_success_does_not_end_a_pause(tailnet: Tailnet, server: StandIn) -> None:
+async def test_a_late_success_does_not_end_a_pause(tailnet: TailnetClient, server: StandIn) -> None:
     server.on("GET", DEVICES, slow := Held(NO_DEVICES), SLOW_DOWN, NO_DEVICES)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(tailnet.list_devices)
@@ -123,13 +125,13 @@ async def test_a_late_success_does_not_end_a_pause(tailnet: Tailnet, server: Sta
 
 
 async def test_a_cancelled_probe_is_replaced_by_exactly_one(clock: Clock) -> None:
-    gate = Gate(clock)
-    gate.shut(seconds=0, status=429, reason="429")
+    breaker = RetryAfterBreaker(clock)
+    breaker.shut(seconds=0, status=429, reason="429")
     inside: list[anyio.CancelScope] = []
 
     async def enter() -> None:
         with anyio.CancelScope() as scope:
-            async with gate.admit("call"):
+            async with breaker.admit("call"):
                 inside.append(scope)
                 await anyio.sleep_forever()
 
@@ -144,37 +146,37 @@ async def test_a_cancelled_probe_is_replaced_by_exactly_one(clock: Clock) -> Non
         tasks.cancel_scope.cancel()
 
 
-async def seconds_for(calls: int, budget: Budget, clock: Clock) -> float:
+async def seconds_for(calls: int, limiter: RateLimiter, clock: Clock) -> float:
     start = clock.now
-    await together(calls, budget.take)
+    await together(calls, limiter.take)
     return clock.now - start
 
 
 @pytest.mark.parametrize(("rate", "calls", "seconds"), [(10, 10, 0), (10, 30, 2), (0.25, 1, 0), (0.25, 3, 8)])
 async def test_idleness_saves_up_only_one_second(clock: Clock, rate: float, calls: int, seconds: float) -> None:
-    budget = Budget(rate, clock=clock, sleep=clock.sleep)
-    await budget.take()
+    limiter = RateLimiter(rate, clock=clock, sleep=clock.sleep)
+    await limiter.take()
     clock.now += 3600
-    assert await seconds_for(calls, budget, clock) == pytest.approx(seconds)
+    assert await seconds_for(calls, limiter, clock) == pytest.approx(seconds)
 
 
 async def test_lowering_the_rate_lowers_the_burst(clock: Clock) -> None:
-    budget = Budget(100, clock=clock, sleep=clock.sleep)
-    await budget.take()
-    budget.calls_per_second = 2
-    assert await seconds_for(6, budget, clock) == pytest.approx(2)
+    limiter = RateLimiter(100, clock=clock, sleep=clock.sleep)
+    await limiter.take()
+    limiter.calls_per_second = 2
+    assert await seconds_for(6, limiter, clock) == pytest.approx(2)
 
 
 @pytest.mark.parametrize("rate", [0, -1, float("nan"), float("inf")])
 def test_a_rate_must_be_positive_and_finite(rate: float) -> None:
     with pytest.raises(ValueError, match="positive number"):
-        Budget(rate)
+        RateLimiter(rate)
 
 
 async def test_clients_share_a_budget_for_tokens_too(connect: Connect, server: StandIn, clock: Clock) -> None:
     server.on("GET", DEVICES, NO_DEVICES)
-    budget = Budget(1, clock=clock, sleep=clock.sleep)
+    limiter = RateLimiter(1, clock=clock, sleep=clock.sleep)
     start = clock.now
     for _ in range(2):
-        await connect(budget=budget).list_devices()
+        await connect(limiter=limiter).list_devices()
     assert (len(server.seen), clock.now - start) == (4, 3)

@@ -9,11 +9,11 @@ import aiohttp
 import pytest
 
 from fantail.tailnet import client
-from fantail.tailnet.budget import Budget
-from fantail.tailnet.client import Tailnet
+from fantail.tailnet.client import TailnetClient
 from fantail.tailnet.credentials import ApiKey, OAuthClient
 from fantail.tailnet.errors import Refused, TailnetError, Unauthorized
 from fantail.tailnet.model import AuthKey
+from fantail.tailnet.rate_limiter import RateLimiter
 from tailnet.real_headscale import USER, RealHeadscale, run_headscale
 from tailnet.standin import Connect
 
@@ -37,11 +37,13 @@ async def headscale(flavour: str, http: aiohttp.ClientSession) -> AsyncIterator[
 
 @pytest.fixture
 def connect(flavour: str, headscale: RealHeadscale, http: aiohttp.ClientSession) -> Connect:
-    return partial(client.connect, http, flavour=flavour, url=headscale.url, budget=Budget(1000), headscale_user=USER)
+    return partial(
+        client.connect, http, flavour=flavour, url=headscale.url, limiter=RateLimiter(1000), headscale_user=USER
+    )
 
 
 @pytest.fixture
-async def tailnet(flavour: str, headscale: RealHeadscale, connect: Connect) -> Tailnet:
+async def tailnet(flavour: str, headscale: RealHeadscale, connect: Connect) -> TailnetClient:
     if flavour == "headscale-v1":
         return connect(credentials=ApiKey(headscale.api_key))
     return connect(credentials=await oauth_client(headscale, "auth_keys", "devices:core"))
@@ -64,7 +66,7 @@ async def is_usable(flavour: str, headscale: RealHeadscale, key: AuthKey) -> boo
     return not (await headscale.admin("GET", f"../v2/tailnet/-/keys/{key.id}"))["invalid"]
 
 
-async def test_a_key_is_minted_and_revoked(flavour: str, tailnet: Tailnet, headscale: RealHeadscale) -> None:
+async def test_a_key_is_minted_and_revoked(flavour: str, tailnet: TailnetClient, headscale: RealHeadscale) -> None:
     await tailnet.check()
     key = await tailnet.create_key(["tag:k8s"], seconds=600, description="Service shop/web " * 9)
     assert timedelta(minutes=9) < await time_left(headscale, key) <= timedelta(minutes=10)
@@ -77,20 +79,22 @@ async def test_a_key_is_minted_and_revoked(flavour: str, tailnet: Tailnet, heads
     assert not await is_usable(flavour, headscale, key)
 
 
-async def test_a_key_is_revoked_by_its_id_alone(flavour: str, tailnet: Tailnet, headscale: RealHeadscale) -> None:
+async def test_a_key_is_revoked_by_its_id_alone(flavour: str, tailnet: TailnetClient, headscale: RealHeadscale) -> None:
     keys = [await tailnet.create_key(["tag:k8s"], seconds=600, description="") for _ in range(2)]
     await tailnet.revoke_key(AuthKey(id=keys[1].id, key=""))
     assert [await is_usable(flavour, headscale, key) for key in keys] == [True, False]
 
 
 @only_v1
-async def test_a_key_is_revoked_by_its_text_alone(flavour: str, tailnet: Tailnet, headscale: RealHeadscale) -> None:
+async def test_a_key_is_revoked_by_its_text_alone(
+    flavour: str, tailnet: TailnetClient, headscale: RealHeadscale
+) -> None:
     keys = [await tailnet.create_key(["tag:k8s"], seconds=600, description="") for _ in range(2)]
     await tailnet.revoke_key(AuthKey(id="", key=keys[1].key))
     assert [await is_usable(flavour, headscale, key) for key in keys] == [True, False]
 
 
-async def test_a_device_is_read_tagged_and_deleted(tailnet: Tailnet, headscale: RealHeadscale) -> None:
+async def test_a_device_is_read_tagged_and_deleted(tailnet: TailnetClient, headscale: RealHeadscale) -> None:
     assert await tailnet.list_devices() == []
     node_id = await headscale.add_node("web")
 
@@ -107,7 +111,7 @@ async def test_a_device_is_read_tagged_and_deleted(tailnet: Tailnet, headscale: 
 
 
 @pytest.mark.parametrize("node_id", ["999", "nAbcCNTRL"])
-async def test_a_missing_device_is_no_error(tailnet: Tailnet, node_id: str) -> None:
+async def test_a_missing_device_is_no_error(tailnet: TailnetClient, node_id: str) -> None:
     await tailnet.delete_device(node_id)
     await tailnet.set_tags(node_id, ["tag:web"])
     assert await tailnet.get_device(node_id) is None
@@ -119,7 +123,7 @@ async def test_wrong_credentials_are_unauthorized(flavour: str, connect: Connect
         await connect(credentials=wrong).check()
 
 
-async def test_a_bad_tag_is_refused_with_the_reason(tailnet: Tailnet) -> None:
+async def test_a_bad_tag_is_refused_with_the_reason(tailnet: TailnetClient) -> None:
     with pytest.raises(Refused, match=r"creating an auth key: 40\d .*tag"):
         await tailnet.create_key(["k8s"], seconds=600, description="")
 

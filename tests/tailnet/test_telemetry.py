@@ -8,7 +8,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 from prometheus_client import REGISTRY
 
 from fantail.tailnet import transport
-from fantail.tailnet.client import Tailnet
+from fantail.tailnet.client import TailnetClient
 from fantail.tailnet.errors import Refused
 from tailnet.standin import DEVICE, SECRET, StandIn, refusal
 
@@ -26,7 +26,7 @@ def count(operation: str, code: str) -> float:
     return REGISTRY.get_sample_value("fantail_tailscale_calls_total", {"operation": operation, "code": code}) or 0
 
 
-async def test_each_call_is_a_client_span(tailnet: Tailnet, server: StandIn, spans: InMemorySpanExporter) -> None:
+async def test_each_call_is_a_client_span(tailnet: TailnetClient, server: StandIn, spans: InMemorySpanExporter) -> None:
     server.on("DELETE", DEVICE, refusal(404, "not found"))
     await tailnet.delete_device("n1")
 
@@ -44,7 +44,7 @@ async def test_each_call_is_a_client_span(tailnet: Tailnet, server: StandIn, spa
 
 
 async def test_a_failed_span_holds_only_our_text(
-    tailnet: Tailnet, server: StandIn, spans: InMemorySpanExporter
+    tailnet: TailnetClient, server: StandIn, spans: InMemorySpanExporter
 ) -> None:
     server.on("DELETE", DEVICE, refusal(403, f"first-token from {SECRET}"))
     with pytest.raises(Refused) as raised:
@@ -57,7 +57,7 @@ async def test_a_failed_span_holds_only_our_text(
     assert "first-token" not in exported
 
 
-async def test_calls_are_counted_by_operation_and_code(tailnet: Tailnet, server: StandIn) -> None:
+async def test_calls_are_counted_by_operation_and_code(tailnet: TailnetClient, server: StandIn) -> None:
     labels = [("get_token", "200"), ("delete_device", "401"), ("delete_device", "404")]
     before = [count(*label) for label in labels]
     server.on("DELETE", DEVICE, refusal(401, "expired"), refusal(404, "not found"))

@@ -17,7 +17,7 @@ class Bench:
 
     def take(self, after=0.01, slots=8):
         self.now += after
-        self.scheduler.ring()
+        self.scheduler.fire_timers()
         taken = self.scheduler.take("reconcile", slots)
         return taken and taken[0]
 
@@ -83,7 +83,7 @@ def test_the_echo_of_a_write_yields_to_other_changes(bench):
     bench.scheduler.wake(A, Priority.CHANGE, Cause(SECRET, "7"))
     bench.finish(A, wrote=[(SECRET, "7")])
     bench.now += 1
-    bench.scheduler.ring()
+    bench.scheduler.fire_timers()
     bench.scheduler.wake(B, Priority.CHANGE)
     assert [bench.take(), bench.take()] == [B, A]
 
@@ -102,7 +102,7 @@ def test_a_key_that_keeps_killing_its_worker_backs_off_to_minutes_but_an_edit_ru
     waits = []
     for _ in range(5):
         bench.finish(A, "abandoned")
-        waits.append(bench.scheduler.ring() - bench.now)
+        waits.append(bench.scheduler.fire_timers() - bench.now)
         assert bench.take(after=waits[-1]) == A
     assert waits == pytest.approx([0.25, 2, 16, 128, 300])
     bench.finish(A, "abandoned")

@@ -1,8 +1,8 @@
 """Renders each replica's config. The reconciler adds the auth key, and the names to advertise."""
 
-from fantail.configure import Configure, Configured, ReplicaConfig
-from fantail.objects import Object, present
+from fantail.objects import Object, non_empty
 from fantail.proxy_secrets import K8S_PROXY_FILE, k8s_proxy_config, tailscaled_config
+from fantail_kinds.configure import Configure, Configured, ReplicaConfig
 from fantail_proxy_config import ports
 
 TAILSCALED_FILE = "cap-106.hujson"
@@ -19,7 +19,7 @@ def decide(request: Configure) -> Configured:
     for ordinal, (node_port, endpoints) in enumerate(reach):
         file, config = _config(request, ordinal)
         target = request.replicas[ordinal].listens_on or port
-        replicas.append(ReplicaConfig(file, config | present(StaticEndpoints=endpoints), node_port, target))
+        replicas.append(ReplicaConfig(file, config | non_empty(StaticEndpoints=endpoints), node_port, target))
     return Configured(replicas, port)
 
 

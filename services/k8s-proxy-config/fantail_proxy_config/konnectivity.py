@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import yaml
 
-from fantail.conditions import Notice
+from fantail.conditions import Event
 from fantail.objects import Key, Object, annotations_of, dig, digest, is_deleting, key_of, uid_of
 from fantail.plan import Delete, Ensure, Plan
 from fantail.resources import manifest, owned_by
@@ -55,7 +55,7 @@ def plan(seen: Snapshot) -> Plan:
     owners = [owner for owner in dig(found, "metadata", "ownerReferences") or [] if owner.get("controller")]
     if found and owners and owners[0]["uid"] != uid_of(plane):
         plan.waiting = f"{key_of(found)} is controlled by {owners[0]['kind']} {owners[0]['name']}, so it is left alone"
-        plan.notices.append(Notice("ConfigMapTaken", plan.waiting))
+        plan.events.append(Event("ConfigMapTaken", plan.waiting))
     elif _is_on(plane):
         wanted = _config_map(plane, found)
         plan.steps.append(Ensure(wanted, found))

@@ -4,10 +4,10 @@ import ipaddress
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fantail.api.proxyclass import NodePort
-from fantail.configure import Configure, Replica
 from fantail.objects import digest, host_port
 from fantail.options import NODE_ADDRESS
+from fantail_kinds.configure import Configure, Replica
+from fantail_kinds.resources.proxyclass import NodePort
 
 MOST_ENDPOINTS = 2
 _LISTEN_PORTS = range(11_000, 30_000)  # Above an egress group's forwarded ports, and below ephemeral ones.

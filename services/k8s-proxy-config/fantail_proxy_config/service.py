@@ -10,7 +10,6 @@ import anyio
 from fantail.apply.applier import Applier
 from fantail.apply.run import run
 from fantail.bus import Bus, stay_connected
-from fantail.configure import Configure, Configured
 from fantail.kube import client
 from fantail.messages import CONFIGURE, Done, Work
 from fantail.queue.stream import Timing
@@ -19,6 +18,7 @@ from fantail.queue.worker import Worker
 from fantail.service import Health
 from fantail.settings import Settings
 from fantail.view import Kind, View
+from fantail_kinds.configure import Configure, Configured
 from fantail_proxy_config import configs, konnectivity
 
 KONNECTIVITY_SLOTS = 8

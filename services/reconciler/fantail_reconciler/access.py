@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, get_args
 
-from fantail import marks, queries, syntax
+from fantail import queries, validation, well_known
 from fantail.objects import Key, Object, annotations_of, dig, finalizers_of, is_deleting
 from fantail.options import CONTROL_API
 from fantail.settings import DEFAULT_LOGIN_SERVER, ControlApi, is_url
@@ -20,7 +20,7 @@ class Access(NamedTuple):
 
     def problem(self, user: Object) -> str:
         """Why a parent cannot be served. A Tailnet that is being deleted waits for its users, but takes no new ones."""
-        return self.unusable or self.unverified or ("" if marks.FINALIZER in finalizers_of(user) else self.closing)
+        return self.unusable or self.unverified or ("" if well_known.FINALIZER in finalizers_of(user) else self.closing)
 
 
 async def observe(view: View, name: str) -> Access:
@@ -38,8 +38,8 @@ async def observe(view: View, name: str) -> Access:
     if not is_url(url, "http", "https"):
         problem = "spec.loginUrl must be an http or https URL without credentials or a query"
     elif flavour is None:
-        problem = f"{CONTROL_API} must be one of {', '.join(get_args(ControlApi))}, not {syntax.quote(asked)}"
-    verified = marks.FINALIZER in finalizers_of(tailnet)  # It is added once the credentials have worked.
+        problem = f"{CONTROL_API} must be one of {', '.join(get_args(ControlApi))}, not {validation.quote(asked)}"
+    verified = well_known.FINALIZER in finalizers_of(tailnet)  # It is added once the credentials have worked.
     return Access(
         url,
         flavour or "tailscale",

@@ -1,6 +1,6 @@
 """The IDs by which Tailscale Services know this cluster."""
 
-from fantail import marks
+from fantail import well_known
 from fantail.objects import Key, Object, dig
 from fantail.settings import ProxySettings
 from fantail.view import View
@@ -10,7 +10,7 @@ CONFIG_MAP = "fantail-identity"
 
 def recorded(config_map: Object | None) -> list[str]:
     """The current ID comes first. The others were ours once, and what bears them still is."""
-    return marks.read_record(config_map, marks.OPERATOR_IDS, list[str]) or []
+    return well_known.read_record(config_map, well_known.OPERATOR_IDS, list[str]) or []
 
 
 def keys(settings: ProxySettings) -> tuple[Key, Key]:

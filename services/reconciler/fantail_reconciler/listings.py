@@ -10,7 +10,7 @@ import anyio
 from fantail.tailnet.model import Device
 
 if TYPE_CHECKING:
-    from fantail.tailnet.client import Tailnet
+    from fantail.tailnet.client import TailnetClient
 
 FRESH_SECONDS = 3.0
 
@@ -22,10 +22,10 @@ class _Listing:
     devices: list[Device] = field(default_factory=list)
 
 
-_listings: "WeakKeyDictionary[Tailnet, _Listing]" = WeakKeyDictionary()
+_listings: "WeakKeyDictionary[TailnetClient, _Listing]" = WeakKeyDictionary()
 
 
-async def recent_devices(client: "Tailnet") -> list[Device]:
+async def recent_devices(client: "TailnetClient") -> list[Device]:
     listing = _listings.setdefault(client, _Listing())
     async with listing.lock:
         if anyio.current_time() - listing.taken_at > FRESH_SECONDS:

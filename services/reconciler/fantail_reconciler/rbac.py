@@ -2,7 +2,7 @@
 
 from fantail.objects import Object
 from fantail.plan import Step
-from fantail_reconciler.family import Family
+from fantail_reconciler.children import Children
 
 IMPERSONATOR = "kube-apiserver-auth-proxy"  # The chart's ServiceAccount that may impersonate.
 
@@ -23,7 +23,7 @@ def binding(role: str, account: str, namespace: str) -> Object:
     }
 
 
-def grant(family: Family, name: str, account: str, rules: list[Object]) -> list[Step]:
+def grant(family: Children, name: str, account: str, rules: list[Object]) -> list[Step]:
     return [
         family.ensure(family.new("Role", name, rules=rules)),
         family.ensure(family.new("RoleBinding", name, **binding(name, account, family.namespace))),

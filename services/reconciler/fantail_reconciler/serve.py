@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fantail import queries, syntax
-from fantail.conditions import Notice
+from fantail import queries, validation
+from fantail.conditions import Event
 from fantail.objects import Key, Object, annotations_of, dig, host_port, key_of, namespace_of
 from fantail.options import APP_PROTOCOL
 from fantail.queries import Query
@@ -19,7 +19,7 @@ Backends = dict[Key, Object]
 
 class Handlers(NamedTuple):
     by_path: dict[str, Object]
-    notices: list[Notice]
+    events: list[Event]
 
 
 def is_on(obj: Object | None, annotation: str) -> bool:
@@ -45,21 +45,21 @@ def handlers(ingress: Object, backends: Backends, hosts: set[str]) -> Handlers:
     for host, entry in _paths(ingress):
         path = entry.get("path") or "/"
         if host and host not in hosts:
-            message = f"the rule for host {syntax.quote(host)} is skipped: it is not this Ingress's TLS host"
-            found.notices.append(Notice("InvalidIngressBackend", message))
+            message = f"the rule for host {validation.quote(host)} is skipped: it is not this Ingress's TLS host"
+            found.events.append(Event("InvalidIngressBackend", message))
             continue
         if not entry.get("path"):
-            found.notices.append(Notice("PathUndefined", "a rule has no path, so it is served at /", warning=False))
+            found.events.append(Event("PathUndefined", "a rule has no path, so it is served at /", warning=False))
         if entry.get("pathType") == "Exact":
-            message = f"path {syntax.quote(path)} matches by prefix: pathType Exact is not supported"
-            found.notices.append(Notice("UnsupportedPathTypeExact", message))
+            message = f"path {validation.quote(path)} matches by prefix: pathType Exact is not supported"
+            found.events.append(Event("UnsupportedPathTypeExact", message))
         origin, problem = _origin(ingress, entry["backend"], backends)
         if problem:
-            found.notices.append(Notice("InvalidIngressBackend", f"path {syntax.quote(path)} is skipped: {problem}"))
+            found.events.append(Event("InvalidIngressBackend", f"path {validation.quote(path)} is skipped: {problem}"))
         else:  # The proxy strips the mount point, so the target repeats it.
             found.by_path[path] = {"Proxy": origin + path}
     if not found.by_path:
-        found.notices.append(Notice("NoValidBackends", "the Ingress has no valid backend, so nothing is served"))
+        found.events.append(Event("NoValidBackends", "the Ingress has no valid backend, so nothing is served"))
     return found
 
 
@@ -95,7 +95,7 @@ def _origin(ingress: Object, backend: Object, backends: Backends) -> tuple[str, 
     by_name = {port.get("name"): port["port"] for port in spec.get("ports", [])}
     number = by_name.get(asked["name"]) if asked.get("name") else asked.get("number")
     if not number:
-        return "", f"{key} has no port {syntax.quote(asked.get('name', ''))}"
+        return "", f"{key} has no port {validation.quote(asked.get('name', ''))}"
     protocols = {port.get("appProtocol", "").lower() for port in spec.get("ports", []) if port["port"] == number}
     declared = is_on(ingress, APP_PROTOCOL) and protocols & {"https", "kubernetes.io/wss"}
     secure = number == 443 or asked.get("name") == "https" or declared

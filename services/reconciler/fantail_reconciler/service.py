@@ -10,7 +10,6 @@ import aiohttp
 from fantail.apply.applier import Applier
 from fantail.apply.run import run
 from fantail.bus import Bus, NoAnswer, stay_connected
-from fantail.configure import Configure, Configured
 from fantail.kube import client
 from fantail.messages import CONFIGURE, Done, Work
 from fantail.queue.stream import Timing
@@ -18,9 +17,10 @@ from fantail.queue.views import from_watcher
 from fantail.queue.worker import Worker
 from fantail.service import Health
 from fantail.settings import Settings
+from fantail_kinds.configure import Configure, Configured
+from fantail_reconciler.clients import LiveClients
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds import KINDS
-from fantail_reconciler.outside import LiveOutside
-from fantail_reconciler.scene import Scene
 from fantail_reconciler.tailnets import Tailnets
 
 
@@ -34,16 +34,16 @@ async def serve(settings: Settings, health: Health) -> None:
         tailnets = Tailnets(http, kube, settings)
 
         async def session(bus: Bus) -> None:
-            outside = LiveOutside(kube, settings.proxies.namespace, tailnets, partial(_configure, bus))
+            clients = LiveClients(kube, settings.proxies.namespace, tailnets, partial(_configure, bus))
 
             async def reconcile(work: Work) -> Done:
-                scene = Scene(from_watcher(bus, work), settings.proxies, time.time(), outside)
-                applier = Applier(kube, partial(outside.tailnet, scene))
-                return await run(KINDS[work.key.kind], work, scene, applier, bus)
+                context = RunContext(from_watcher(bus, work), settings.proxies, time.time(), clients)
+                applier = Applier(kube, partial(clients.tailnet, context))
+                return await run(KINDS[work.key.kind], work, context, applier, bus)
 
             fingerprint = settings.proxies.fingerprint()
             worker = Worker(bus, "reconcile", reconcile, slots=settings.slots, fingerprint=fingerprint, timing=Timing())
-            worker.on_peers = tailnets.share_budget
+            worker.on_peers = tailnets.share_rate_limit
             await worker.work()
 
         await stay_connected(settings, "reconciler", health, session)

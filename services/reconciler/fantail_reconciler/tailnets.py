@@ -9,9 +9,9 @@ from fantail.objects import Key, dig
 from fantail.resources import path_of
 from fantail.settings import BadSetting, CredentialSettings, Settings
 from fantail.tailnet import credentials
-from fantail.tailnet.budget import Budget
-from fantail.tailnet.client import Tailnet, connect
+from fantail.tailnet.client import TailnetClient, connect
 from fantail.tailnet.errors import Unauthorized
+from fantail.tailnet.rate_limiter import RateLimiter
 from fantail.view import View
 from fantail_reconciler import access
 
@@ -19,21 +19,21 @@ from fantail_reconciler import access
 class Tailnets:
     def __init__(self, http: aiohttp.ClientSession, kube: Kube, settings: Settings) -> None:
         self._http, self._kube, self._settings = http, kube, settings
-        self._budget = Budget(settings.tailscale_rate)
-        self._others: dict[str, tuple[access.Access, Tailnet]] = {}
+        self._limiter = RateLimiter(settings.tailscale_rate)
+        self._others: dict[str, tuple[access.Access, TailnetClient]] = {}
         self._own = connect(
             http,
             flavour=settings.proxies.control_api,
             url=settings.proxies.login_server,
             credentials=own_credentials(settings.credentials),
-            budget=self._budget,
+            limiter=self._limiter,
             headscale_user=settings.credentials.headscale_user,
         )
 
-    def share_budget(self, workers: int) -> None:
-        self._budget.calls_per_second = self._settings.tailscale_rate / max(workers, 1)
+    def share_rate_limit(self, workers: int) -> None:
+        self._limiter.calls_per_second = self._settings.tailscale_rate / max(workers, 1)
 
-    async def client(self, view: View, name: str) -> Tailnet:
+    async def client(self, view: View, name: str) -> TailnetClient:
         if not name:
             return self._own
         found = await access.observe(view, name)
@@ -43,7 +43,7 @@ class Tailnets:
             self._others[name] = (found, await self._connect(found))
         return self._others[name][1]
 
-    async def _connect(self, found: access.Access) -> Tailnet:
+    async def _connect(self, found: access.Access) -> TailnetClient:
         secret = await self._kube.get(Key("Secret", self._settings.proxies.namespace, found.secret))
         data = {name: value.strip() for name, value in proxy_secrets.decoded(secret).items()}
         chosen: credentials.Credentials
@@ -58,7 +58,7 @@ class Tailnets:
             flavour=found.flavour,
             url=found.login_url,
             credentials=chosen,
-            budget=self._budget,
+            limiter=self._limiter,
             headscale_user=data.get("user", ""),
         )
 

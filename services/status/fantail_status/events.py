@@ -2,11 +2,11 @@
 
 import time
 
-from fantail.conditions import Notice
+from fantail.conditions import Event
 from fantail.kube.client import Kube
 from fantail.kube.errors import Conflict, KubeError
-from fantail.objects import Key, Object, digest, present
-from fantail.redaction import presentable
+from fantail.objects import Key, Object, digest, non_empty
+from fantail.redaction import redact
 from fantail.resources import RESOURCES, manifest
 from fantail.telemetry import log, trace_id
 
@@ -20,36 +20,36 @@ class Events:
         self._kube = kube
         self._known: dict[Key, float] = {}  # When each was last seen to exist, the oldest first.
 
-    async def raise_once(self, about: Key, uid: str, notice: Notice, now: str) -> None:
-        name = f"{about.name[:200].rstrip('.-')}.{digest(f'{uid} {notice.reason} {notice.message}')[:16]}"
+    async def raise_once(self, about: Key, uid: str, event: Event, now: str) -> None:
+        name = f"{about.name[:200].rstrip('.-')}.{digest(f'{uid} {event.reason} {event.message}')[:16]}"
         key = Key("Event", about.namespace or "default", name)
         if key in self._known and time.monotonic() - self._known[key] < REMEMBER_SECONDS:
             return
         try:
             if not await self._kube.get(key):
-                await self._kube.create(_event(key, about, uid, notice, now))
+                await self._kube.create(_event(key, about, uid, event, now))
         except Conflict:
             pass  # Another instance was quicker.
         except KubeError as error:
             if error.status not in (403, 404):
                 raise
             # A namespace that is being deleted takes no Events, and that must not hold up its cleanup.
-            log.warning("cannot raise an Event", key=str(about), message=notice.message, cause=str(error))
+            log.warning("cannot raise an Event", key=str(about), message=event.message, cause=str(error))
         self._known.pop(key, None)
         self._known[key] = time.monotonic()
         if len(self._known) > MOST_REMEMBERED:
             del self._known[next(iter(self._known))]
 
 
-def _event(key: Key, about: Key, uid: str, notice: Notice, now: str) -> Object:
-    involved = present(apiVersion=RESOURCES[about.kind].api_version, uid=uid, **about._asdict())
+def _event(key: Key, about: Key, uid: str, event: Event, now: str) -> Object:
+    involved = non_empty(apiVersion=RESOURCES[about.kind].api_version, uid=uid, **about._asdict())
     return manifest(
         *key,
-        {"annotations": present(**{TRACE_ID: trace_id()})},
+        {"annotations": non_empty(**{TRACE_ID: trace_id()})},
         involvedObject=involved,
-        type="Warning" if notice.warning else "Normal",
-        reason=notice.reason,
-        message=presentable(notice.message),
+        type="Warning" if event.warning else "Normal",
+        reason=event.reason,
+        message=redact(event.message),
         source={"component": "tailscale-operator"},
         reportingComponent="tailscale-operator",
         firstTimestamp=now,

@@ -29,8 +29,8 @@ class Writer:
     async def write(self, report: Report) -> Reported:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         try:
-            for notice in report.notices:
-                await self._events.raise_once(report.key, report.uid, notice, now)
+            for event in report.events:
+                await self._events.raise_once(report.key, report.uid, event, now)
             return await self._write_status(report, now)
         except KubeError as error:
             raise NoAnswer(str(error)) from None

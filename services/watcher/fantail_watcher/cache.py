@@ -8,7 +8,7 @@ import msgspec
 
 from fantail.objects import Key, Object
 from fantail.queries import Query
-from fantail.view import thawed
+from fantail.view import decode
 
 WHOLE = ""  # The name of the part that stands for the object itself.
 
@@ -89,7 +89,7 @@ class Cache:
         return ((item.version, item.body) for item in self._index.get(query, ()))
 
     def objects(self, query: Query) -> list[Object]:
-        return [thawed(version, body) for version, body in self.answer(query)]
+        return [decode(version, body) for version, body in self.answer(query)]
 
     def has_seen(self, key: Key, version: str) -> bool:
         entry = self._entries.get(key)

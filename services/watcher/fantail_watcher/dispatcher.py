@@ -56,7 +56,7 @@ class Dispatcher:
             tasks.start_soon(self._repeat_overdue)
             while True:
                 self._news = anyio.Event()
-                due = self.scheduler.ring()
+                due = self.scheduler.fire_timers()
                 for lane in get_args(Lane):
                     self._dispatch(lane, tasks)
                 with anyio.move_on_after(max(due - time.monotonic(), 0.001)):
@@ -73,7 +73,7 @@ class Dispatcher:
             key, state = taken
             now = time.monotonic()
             edited = None if state.edited_at is None else now - state.edited_at
-            stuck = state.setbacks > 0 and now - state.setbacks_since > STUCK_SECONDS
+            stuck = state.failures > 0 and now - state.failing_since > STUCK_SECONDS
             work = Work(key, state.ticket, self._fingerprint, _trace(key, state), edited, stuck)
             tasks.start_soon(self._publish, lane, work)
 

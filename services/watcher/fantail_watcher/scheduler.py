@@ -38,14 +38,14 @@ class State:
     causes: list[Cause] = field(default_factory=list)
     ticket: str = ""  # While it has a message.
     looked: bool = False  # Whether that run has begun to read.
-    heard: dict[Key | None, tuple[Priority, Cause | None]] = field(default_factory=dict)  # During that run.
+    wakes_during_run: dict[Key | None, tuple[Priority, Cause | None]] = field(default_factory=dict)  # During that run.
     wrote: dict[Key, str] = field(default_factory=dict)  # By the last run.
     behind_until: float = 0.0  # Set while the cache has not seen all of that.
     not_before: float = 0.0
     timer: float = math.inf
     alarm: float = math.inf
-    setbacks: int = 0
-    setbacks_since: float = 0.0
+    failures: int = 0
+    failing_since: float = 0.0
     refusals: int = 0
     queries: set[Query] = field(default_factory=set)
     edit_trace: str = ""
@@ -80,7 +80,7 @@ class Scheduler:
         state = self.states.get(key) or self.states.setdefault(key, State())
         if state.ticket:
             origin = cause.key if cause else None
-            state.heard[origin] = (min(priority, state.heard.get(origin, (priority,))[0]), cause)
+            state.wakes_during_run[origin] = (min(priority, state.wakes_during_run.get(origin, (priority,))[0]), cause)
             return
         if cause and state.wrote.get(cause.key) == cause.version:
             priority, cause = Priority.TIMER, None
@@ -103,7 +103,7 @@ class Scheduler:
         state = self.states.get(key) or self.states.setdefault(key, State())
         if ticket == state.ticket and not state.looked:
             state.looked = True
-            state.heard.clear()
+            state.wakes_during_run.clear()
             self._unsubscribe(key, state)
         state.queries.update(queries)
         for query in queries:
@@ -149,16 +149,16 @@ class Scheduler:
         state.wanted, state.refusals, state.wrote = None, 0, dict(done.wrote)
         state.causes.clear()
         state.not_before = now + max(done.rest, ACK_SECONDS)
-        state.setbacks_since = state.setbacks_since if state.setbacks else now
-        state.setbacks = 0 if done.outcome == "ok" else state.setbacks + 1
-        state.timer = now + _delay(done, state.setbacks)
+        state.failing_since = state.failing_since if state.failures else now
+        state.failures = 0 if done.outcome == "ok" else state.failures + 1
+        state.timer = now + _delay(done, state.failures)
         state.behind_until = now + CATCH_UP_SECONDS
         self._await_writes(key, state)
         self._release(key, state)
         if state.wanted is None and done.outcome == "ok" and done.again != 0:
             self._forget_if_unused(key, state)
 
-    def ring(self) -> float:
+    def fire_timers(self) -> float:
         """Act on the timers that are due. Gives the time of the next."""
         now = self._clock()
         while self._alarms and self._alarms[0][0] <= now:
@@ -185,8 +185,8 @@ class Scheduler:
     def _release(self, key: Key, state: State) -> None:
         state.ticket = ""
         del self.running[lane_of(key)][key]
-        heard, state.heard = state.heard, {}
-        for priority, cause in heard.values():
+        wakes_during_run, state.wakes_during_run = state.wakes_during_run, {}
+        for priority, cause in wakes_during_run.values():
             self.wake(key, priority, cause)
         self._place(key, state)
 
@@ -223,10 +223,10 @@ class Scheduler:
         state.queries.clear()
 
 
-def _delay(done: Done, setbacks: int) -> float:
+def _delay(done: Done, failures: int) -> float:
     """Seconds until the key runs again by itself."""
     if done.outcome == "ok":
         return math.inf if done.again is None else done.again
     first, longest = BACKOFF[done.outcome]
     growth = 8 if done.outcome == "abandoned" else 2
-    return float(max(min(first * growth ** min(setbacks - 1, 20), longest), done.pause))
+    return float(max(min(first * growth ** min(failures - 1, 20), longest), done.pause))

@@ -3,7 +3,7 @@
 import anyio
 from prometheus_client import REGISTRY
 
-from fantail import marks, queries
+from fantail import queries, well_known
 from fantail.bus import Bus, stay_connected
 from fantail.kube import client
 from fantail.objects import Key
@@ -17,7 +17,7 @@ from fantail_watcher.lease import Lease
 from fantail_watcher.metrics import Gauges
 from fantail_watcher.watches import Watch, sources
 
-PERMANENT_KEYS = frozenset([marks.INSTALLATION, marks.DNS_RECORDS, marks.audit_key("")])
+PERMANENT_KEYS = frozenset([well_known.INSTALLATION, well_known.DNS_RECORDS, well_known.audit_key("")])
 
 
 async def serve(settings: Settings, health: Health) -> None:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import anyio
 
 from fantail import queries
-from fantail.api.kinds import KINDS
 from fantail.kube.client import Kube
 from fantail.kube.errors import Expired, KubeError, NotFound
 from fantail.objects import Key, Object, key_of
 from fantail.settings import ProxySettings
 from fantail.telemetry import log
+from fantail_kinds.kinds import KINDS
 from fantail_watcher.cache import WHOLE, Part, Projection
 from fantail_watcher.projections import project
 

@@ -7,7 +7,7 @@ from typing import assert_never
 
 import anyio
 
-from fantail import marks, proxy_secrets
+from fantail import proxy_secrets, well_known
 from fantail.apply import changes
 from fantail.kube.client import Kube
 from fantail.kube.errors import Conflict, KubeError, NotFound
@@ -15,28 +15,28 @@ from fantail.kube.patches import patched
 from fantail.objects import Key, Object, annotations_of, dig, is_deleting, key_of, name_of, to_json, uid_of
 from fantail.plan import (
     KEY_LIFETIME,
-    Amend,
-    Confirm,
+    AssertUnchanged,
+    AuthKeyRecord,
     Delete,
     DeleteDevice,
     DeleteService,
     Ensure,
-    KeyOrder,
-    KeyRecord,
     LogOut,
+    MintKey,
+    Patch,
     PutService,
     Rename,
     Retag,
     RevokeKey,
     Step,
 )
-from fantail.tailnet.client import Tailnet
+from fantail.tailnet.client import TailnetClient
 from fantail.tailnet.errors import TailnetError
 from fantail.tailnet.model import AuthKey
 
 MOST_OVERLAPPED = 3  # A finalizer, a headless Service and the Secret. More steps would mean more keys to revoke.
 
-Tailnets = Callable[[str], Awaitable[Tailnet]]
+Tailnets = Callable[[str], Awaitable[TailnetClient]]
 
 
 class Applier:
@@ -59,7 +59,7 @@ class Applier:
         for step in steps:
             await self._step(step)
 
-    async def _mint_during(self, steps: list[Step], secret: Object, order: KeyOrder) -> AuthKey:
+    async def _mint_during(self, steps: list[Step], secret: Object, order: MintKey) -> AuthKey:
         minted: list[AuthKey] = []
         failures: list[Exception] = []
 
@@ -86,11 +86,11 @@ class Applier:
         match step:
             case Ensure():
                 await self._ensure(step)
-            case Amend(current, change, subresource):
+            case Patch(current, change, subresource):
                 await self._patch(current, change, subresource)
             case Delete(current, foreground):
                 await self._delete(current, foreground)
-            case Confirm(key, current):
+            case AssertUnchanged(key, current):
                 await self._confirm(key, current)
             case LogOut():
                 await self._log_out(step)
@@ -129,10 +129,10 @@ class Applier:
     async def _correct_stamp(self, wanted: Object, written: Object) -> None:
         """A rewrite that the server found to change nothing leaves the generation behind the stamp."""
         stamp = changes.template_stamp(wanted, written["metadata"]["generation"])
-        if annotations_of(written).get(marks.TEMPLATE) != stamp:
-            await self._patch(written, {"metadata": {"annotations": {marks.TEMPLATE: stamp}}})
+        if annotations_of(written).get(well_known.TEMPLATE) != stamp:
+            await self._patch(written, {"metadata": {"annotations": {well_known.TEMPLATE: stamp}}})
 
-    async def _write_with_new_key(self, wanted: Object, current: Object | None, order: KeyOrder) -> None:
+    async def _write_with_new_key(self, wanted: Object, current: Object | None, order: MintKey) -> None:
         # A new Secret needs no live read: the server refuses a second one, and the key is then revoked.
         live = await self._confirm(key_of(current), current) if current else None
         tailnet = await self._tailnets(order.tailnet)
@@ -143,19 +143,19 @@ class Applier:
                 await tailnet.revoke_key(old_key)
         await self._store_key(wanted, current, order, await self._mint(wanted, order))
 
-    async def _mint(self, secret: Object, order: KeyOrder) -> AuthKey:
+    async def _mint(self, secret: Object, order: MintKey) -> AuthKey:
         tailnet = await self._tailnets(order.tailnet)
         return await tailnet.create_key(order.tags, seconds=KEY_LIFETIME, description=name_of(secret))
 
-    async def _store_key(self, wanted: Object, current: Object | None, order: KeyOrder, key: AuthKey) -> None:
-        record = to_json(KeyRecord(key.id, int(time.time()), order.reissues))
-        wanted = wanted | {"metadata": patched(wanted["metadata"], {"annotations": {marks.KEY: record}})}
+    async def _store_key(self, wanted: Object, current: Object | None, order: MintKey, key: AuthKey) -> None:
+        record = to_json(AuthKeyRecord(key.id, int(time.time()), order.reissues))
+        wanted = wanted | {"metadata": patched(wanted["metadata"], {"annotations": {well_known.KEY: record}})}
         body = changes.change(current, wanted) | {"data": wanted["data"]} if current else changes.creation(wanted)
         try:
             await self._write(current, _stored("Secret", body, key.key))
         except KubeError as error:
             # Without a clear refusal the key may be in the Secret after all.
-            if 400 <= error.status < 500 or KeyRecord.read(await self._kube.get(key_of(wanted))).id != key.id:
+            if 400 <= error.status < 500 or AuthKeyRecord.read(await self._kube.get(key_of(wanted))).id != key.id:
                 await (await self._tailnets(order.tailnet)).revoke_key(key)
             raise
 
@@ -221,4 +221,4 @@ def _stored(kind: str, body: Object, key: str) -> Object:
 
 def _key_in(secret: Object | None) -> AuthKey | None:
     key = proxy_secrets.auth_key(proxy_secrets.decoded(secret))
-    return AuthKey(id=KeyRecord.read(secret).id, key=key) if key else None
+    return AuthKey(id=AuthKeyRecord.read(secret).id, key=key) if key else None

@@ -6,9 +6,9 @@ operator wrote. So objects are created by POST and changed by merge patch.
 
 import msgspec
 
-from fantail import marks
+from fantail import well_known
 from fantail.kube.patches import additions, replacement, without_nulls
-from fantail.objects import Object, annotations_of, dig, digest, json_object, pick, present, to_json
+from fantail.objects import Object, annotations_of, dig, digest, json_object, non_empty, pick, to_json
 from fantail.options import SAFE_ROLLOUTS
 
 WORKLOADS = ("StatefulSet", "Deployment")
@@ -20,24 +20,31 @@ _TARGETS = tuple(
 )
 _MAPS = ("labels", "annotations")
 # These are never withdrawn, so recording them would only make every child longer.
-_PERMANENT = {marks.MANAGED, marks.PARENT_NAME, marks.PARENT_NAMESPACE, marks.PARENT_TYPE, marks.SECRET_TYPE, "app"}
+_PERMANENT = {
+    well_known.MANAGED,
+    well_known.PARENT_NAME,
+    well_known.PARENT_NAMESPACE,
+    well_known.PARENT_TYPE,
+    well_known.SECRET_TYPE,
+    "app",
+}
 _UNRECORDED = ("fantail/", "kamaji.clastix.io/")
 
 
 def creation(wanted: Object) -> Object:
     body: Object = without_nulls(wanted)
-    stamps = present(**{marks.OWNED: _owned_record(wanted)})
+    stamps = non_empty(**{well_known.OWNED: _owned_record(wanted)})
     if wanted["kind"] in WORKLOADS:
-        stamps[marks.TEMPLATE] = template_stamp(wanted, 1)
+        stamps[well_known.TEMPLATE] = template_stamp(wanted, 1)
     body["metadata"]["annotations"] = annotations_of(body) | stamps
     return body
 
 
 def change(current: Object, wanted: Object) -> Object:
     """The merge patch, empty if the object is as wanted."""
-    owned = json_object(annotations_of(current).get(marks.OWNED))
+    owned = json_object(annotations_of(current).get(well_known.OWNED))
     meta = pick(wanted["metadata"], "ownerReferences") | _maps(wanted["metadata"], owned, "")
-    meta["annotations"][marks.OWNED] = _owned_record(wanted) or None
+    meta["annotations"][well_known.OWNED] = _owned_record(wanted) or None
     if "ownerReferences" in meta:
         meta["ownerReferences"] = _with_other_owners(current, meta["ownerReferences"])
     body = {name: value for name, value in wanted.items() if name not in ("apiVersion", "kind", "metadata")}
@@ -60,23 +67,25 @@ def template_stamp(wanted: Object, generation: int) -> str:
 def _workload_change(current: Object, wanted: Object, meta: Object, owned: Object) -> Object:
     """Webhooks and the server edit templates, so ours is rewritten only when its stamp is out of date."""
     generation = current["metadata"].get("generation", 1)
-    stamp = annotations_of(current).get(marks.TEMPLATE)
+    stamp = annotations_of(current).get(well_known.TEMPLATE)
     adjustable = {k: v for k, v in wanted["spec"].items() if k not in ("template", "selector", "serviceName")}
     spec = additions(current["spec"], adjustable)
     if stamp != template_stamp(wanted, generation) and (stamp or not _runs_alike(current, wanted)):
-        spec |= present(template=_template_change(current, wanted, owned))
-    patch = additions(current, {"metadata": meta}) | present(spec=spec)
+        spec |= non_empty(template=_template_change(current, wanted, owned))
+    patch = additions(current, {"metadata": meta}) | non_empty(spec=spec)
     if not patch and stamp == template_stamp(wanted, generation):
         return {}
     # A Deployment counts a change of annotations as a new generation; a StatefulSet does not.
     generation += bool(spec) or wanted["kind"] == "Deployment"
-    patch.setdefault("metadata", {}).setdefault("annotations", {})[marks.TEMPLATE] = template_stamp(wanted, generation)
+    patch.setdefault("metadata", {}).setdefault("annotations", {})[well_known.TEMPLATE] = template_stamp(
+        wanted, generation
+    )
     return patch
 
 
 def restarts(current: Object, wanted: Object) -> bool:
     """Whether we want another Pod template than the one that we last wrote or adopted."""
-    if stamp := annotations_of(current).get(marks.TEMPLATE):
+    if stamp := annotations_of(current).get(well_known.TEMPLATE):
         return stamp.partition(":")[0] != template_stamp(wanted, 0).partition(":")[0]
     return not _runs_alike(current, wanted)
 
@@ -109,7 +118,7 @@ def _template_change(current: Object, wanted: Object, owned: Object) -> Object:
         if name.startswith((TARGET_ANNOTATIONS, "fantail/")):
             meta["annotations"].setdefault(name, None)
     meta["labels"] |= dig(current, "spec", "selector", "matchLabels") or {}  # The selector is immutable.
-    return present(metadata=additions(old.get("metadata", {}), meta), spec=replacement(old["spec"], new["spec"]))
+    return non_empty(metadata=additions(old.get("metadata", {}), meta), spec=replacement(old["spec"], new["spec"]))
 
 
 def _maps(meta: Object, owned: Object, prefix: str) -> Object:
@@ -125,7 +134,7 @@ def _owned_record(wanted: Object) -> str:
         for prefix, meta in places.items()
         for name in _MAPS
     }
-    return to_json(present(**record)) if any(record.values()) else ""
+    return to_json(non_empty(**record)) if any(record.values()) else ""
 
 
 def _with_other_owners(current: Object, wanted: list[Object]) -> list[Object]:

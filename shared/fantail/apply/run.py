@@ -10,12 +10,12 @@ from prometheus_client import Histogram
 
 from fantail.apply.applier import Applier
 from fantail.bus import Bus, NoAnswer
-from fantail.conditions import Notice, Status, status_patch
+from fantail.conditions import Event, Status, status_patch
 from fantail.kube.errors import Conflict, KubeError
 from fantail.messages import REPORT, Done, Outcome, Report, Reported, Work
 from fantail.objects import Key, Object, is_deleting, key_of, uid_of
 from fantail.plan import Plan
-from fantail.redaction import presentable
+from fantail.redaction import redact
 from fantail.tailnet.errors import TailnetError
 from fantail.telemetry import continuing, describing, log, tracer
 from fantail.view import Kind, View
@@ -64,11 +64,11 @@ async def _planned(kind: Kind[_View], key: Key, view: _View) -> Plan:
         raise
     except Exception as error:  # Even a bug of ours, or an object that we cannot read, must show on that object.
         log.exception("cannot plan", key=str(key))
-        notice = Notice("ReconcileFailed", presentable(f"Fantail cannot make a plan for this object: {error!r}"))
-        return Plan(subject=await view.get(key), notices=[notice], waiting=notice.message, retry=True)
+        event = Event("ReconcileFailed", redact(f"Fantail cannot make a plan for this object: {error!r}"))
+        return Plan(subject=await view.get(key), events=[event], waiting=event.message, retry=True)
     if plan.subject:
         get_current_span().set_attribute("fantail.generation", plan.subject["metadata"].get("generation", 0))
-    if any(notice.warning for notice in plan.notices):
+    if any(event.warning for event in plan.events):
         plan.look_again(EVENT_REFRESH)
     return plan
 
@@ -85,31 +85,31 @@ async def _carry_out(plan: Plan, applier: Applier, bus: Bus, work: Work) -> None
     if plan.report_later and not plan.last and (applier.writes or patience):
         plan.look_again(patience)
     elif plan.subject and not (plan.last and is_deleting(plan.subject)):  # Deletion never waits for status.
-        await _report(plan.subject, plan.status, plan.notices, applier, bus)
+        await _report(plan.subject, plan.status, plan.events, applier, bus)
     await applier.apply(plan.last)
-    for other, notice in plan.remarks:
-        await _report(other, None, [notice], applier, bus)
+    for other, event in plan.other_events:
+        await _report(other, None, [event], applier, bus)
 
 
-def _failure(plan: Plan, cause: str) -> tuple[Status | None, list[Notice]]:
+def _failure(plan: Plan, cause: str) -> tuple[Status | None, list[Event]]:
     """The fields that were observed still hold, but the condition that the plan hoped for does not."""
     if plan.if_failed is None:
-        return plan.status, [*plan.notices, Notice("ReconcileFailed", cause)]
+        return plan.status, [*plan.events, Event("ReconcileFailed", cause)]
     failed = msgspec.structs.replace(plan.if_failed, message=plan.if_failed.message + cause)
     status = plan.status or Status()
     conditions = [condition for condition in status.conditions if condition.type != failed.type]
-    notice = Notice(failed.reason.partition(":")[0], failed.message)
-    return msgspec.structs.replace(status, conditions=[*conditions, failed]), [*plan.notices, notice]
+    event = Event(failed.reason.partition(":")[0], failed.message)
+    return msgspec.structs.replace(status, conditions=[*conditions, failed]), [*plan.events, event]
 
 
-async def _report(subject: Object, status: Status | None, notices: list[Notice], applier: Applier, bus: Bus) -> None:
+async def _report(subject: Object, status: Status | None, events: list[Event], applier: Applier, bus: Bus) -> None:
     current = subject.get("status") or {}
     if status and not status_patch(current, status, now=""):
         status = None
-    if not status and not notices:
+    if not status and not events:
         return
     key, version = key_of(subject), applier.version_of(subject)
-    report = Report(key, uid_of(subject), version, current, status, notices)
+    report = Report(key, uid_of(subject), version, current, status, events)
     answer = await bus.ask(REPORT, report, Reported, timeout=10)
     if answer.stale:
         raise Conflict(f"{key} has changed")

@@ -11,7 +11,7 @@ from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
-from fantail.redaction import presentable
+from fantail.redaction import redact
 from fantail.settings import BadSetting
 
 RELOAD_PAUSE = 1.0
@@ -39,7 +39,7 @@ class Credentials:
         except Exception as error:  # The library lets YAML, file and plugin errors through.
             source = "the Pod's ServiceAccount" if in_pod else f"KUBECONFIG ({path})"
             cause = str(error) if isinstance(error, config.ConfigException | OSError) else type(error).__name__
-            raise BadSetting(f"{source} gives no usable cluster: {presentable(cause)}") from None
+            raise BadSetting(f"{source} gives no usable cluster: {redact(cause)}") from None
         self._loaded_at = time.monotonic()
 
     async def renew(self) -> None:

@@ -1,13 +1,13 @@
 """How a request to Kubernetes fails."""
 
-from fantail.redaction import presentable
+from fantail.redaction import redact
 
 
 class KubeError(Exception):
     """The message is fit to show to users. `status` is 0 where no answer came."""
 
     def __init__(self, message: str, status: int = 0, retry_after: float | None = None) -> None:
-        super().__init__(presentable(message))
+        super().__init__(redact(message))
         self.status = status
         self.retry_after = retry_after
 

@@ -4,7 +4,7 @@ from fantail.bus import Bus
 from fantail.messages import VIEW, ViewReply, ViewRequest, Work
 from fantail.objects import Object
 from fantail.queries import Query
-from fantail.view import Source, thawed
+from fantail.view import Source, decode
 
 QUERIES_PER_REQUEST = 2000
 
@@ -21,7 +21,7 @@ def from_watcher(bus: Bus, work: Work) -> Source:
                 reply = await bus.ask(VIEW, request, ViewReply, traced=first)
                 first = False
                 for index, version, body in reply.items:
-                    answers[start + index].append(thawed(version, body))
+                    answers[start + index].append(decode(version, body))
                 if not reply.next_page:
                     break
                 request = ViewRequest(work.key, work.ticket, page=reply.next_page)

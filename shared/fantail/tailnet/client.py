@@ -6,11 +6,11 @@ from typing import Literal, Protocol
 
 import aiohttp
 
-from fantail.tailnet.budget import Budget
+from fantail.tailnet.breaker import RetryAfterBreaker
 from fantail.tailnet.credentials import ApiKey, ApiKeyFile, Credentials, Federated
-from fantail.tailnet.gate import Gate
 from fantail.tailnet.headscale import Headscale, HeadscaleV1
 from fantail.tailnet.model import AuthKey, Device, TailscaleService
+from fantail.tailnet.rate_limiter import RateLimiter
 from fantail.tailnet.session import Session
 from fantail.tailnet.tailscale import Tailscale
 from fantail.tailnet.tokens import Tokens
@@ -21,7 +21,7 @@ Flavour = Literal["tailscale", "headscale", "headscale-v1"]
 TAILSCALE_URL = "https://controlplane.tailscale.com"
 
 
-class Tailnet(Protocol):
+class TailnetClient(Protocol):
     """Methods fail with a `TailnetError`, or with `TimeoutError` when a write would outlive the run's lease."""
 
     url: str
@@ -69,11 +69,11 @@ def connect(
     flavour: Flavour,
     url: str,
     credentials: Credentials,
-    budget: Budget,
+    limiter: RateLimiter,
     headscale_user: str = "",
     timeout: float = 15.0,
     clock: Callable[[], float] = time.monotonic,
-) -> Tailnet:
+) -> TailnetClient:
     """Build a client, without I/O. A wrong URL or kind of credentials fails its calls, not this.
 
     Keep the client: it holds the token and any pause that the server has asked for.
@@ -83,8 +83,8 @@ def connect(
         http=http,
         server="Tailscale API" if hosted else "Headscale API",
         url=url.strip().rstrip("/") or (TAILSCALE_URL if hosted else ""),
-        budget=budget,
-        gate=Gate(clock),
+        limiter=limiter,
+        breaker=RetryAfterBreaker(clock),
         timeout=timeout,
     )
     session = Session(transport, Tokens(transport, credentials, clock, lacking=_lacking(flavour, credentials)))

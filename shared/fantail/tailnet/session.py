@@ -19,7 +19,7 @@ class Session:
 
     async def call(self, call: Call) -> Reply:
         """The only retry is for a rejected token. Any other is the work queue's, which backs off."""
-        async with self.transport.gate.admit(self.subject(call.operation)):
+        async with self.transport.breaker.admit(self.subject(call.operation)):
             token = await self.tokens.get()
             try:
                 return await self._send(call, token)

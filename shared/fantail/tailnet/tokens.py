@@ -88,7 +88,7 @@ class Tokens:
     async def _fetch(self) -> Token:
         if self._lacking:
             raise Unsupported(f"{self._subject}: {self._lacking}")
-        self._transport.gate.refuse_if_shut(self._subject)
+        self._transport.breaker.refuse_if_shut(self._subject)
         match await self._load():
             case ApiKey(key):
                 token = Token(key.strip())

@@ -16,10 +16,10 @@ from yarl import URL
 
 from fantail import __version__
 from fantail.deadline import refuse_if_overdue
-from fantail.tailnet.budget import Budget
+from fantail.tailnet.breaker import RetryAfterBreaker
 from fantail.tailnet.call import Call
 from fantail.tailnet.errors import RateLimited, Refused, TailnetError, Unavailable
-from fantail.tailnet.gate import Gate
+from fantail.tailnet.rate_limiter import RateLimiter
 from fantail.tailnet.reply import Reply
 
 MAX_BODY = 32 << 20  # Room for a listing of some 30,000 devices.
@@ -38,8 +38,8 @@ class Transport:
     http: aiohttp.ClientSession
     server: str  # As users read it: "Tailscale API".
     url: str
-    budget: Budget
-    gate: Gate
+    limiter: RateLimiter
+    breaker: RetryAfterBreaker
     timeout: float
 
     def subject(self, action: str) -> str:
@@ -50,8 +50,8 @@ class Transport:
         """Return a reply that is a success or says "gone"; raise for any other."""
         subject = self.subject(call.operation)
         url = self._locate(call)
-        await self.budget.take()
-        self.gate.refuse_if_shut(subject)  # It may have shut during that wait.
+        await self.limiter.take()
+        self.breaker.refuse_if_shut(subject)  # It may have shut during that wait.
         if call.method != "GET":
             refuse_if_overdue()
         with _observed(call, url) as outcome:
@@ -59,7 +59,7 @@ class Transport:
             if error := reply.failure():
                 if isinstance(error, RateLimited):
                     reason = str(error).removeprefix(f"{subject}: ")
-                    self.gate.shut(seconds=error.retry_after or 0, status=error.status, reason=reason)
+                    self.breaker.shut(seconds=error.retry_after or 0, status=error.status, reason=reason)
                 raise error
             return reply
 

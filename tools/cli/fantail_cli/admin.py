@@ -22,7 +22,7 @@ def uninstall(
     import anyio
 
     from fantail import settings
-    from fantail_cli.uninstall import Request, run
+    from fantail_cli.commands.uninstall import Request, run
 
     loaded = settings.load({**os.environ, "OPERATOR_NAMESPACE": namespace})
     raise typer.Exit(anyio.run(run, loaded, Request(context, keep_proxies, yes, timeout)))
@@ -33,7 +33,7 @@ def nats_passwords(secret: Annotated[str, typer.Argument(help="An existing Secre
     """Give each service that lacks one a random NATS password. The chart runs this before nats-server."""
     import anyio
 
-    from fantail_cli.passwords import fill
+    from fantail_cli.commands.nats_passwords import fill
 
     namespace, _, name = secret.partition("/")
     if not namespace or not name:

@@ -16,12 +16,12 @@ from fantail.kube.errors import KubeError
 from fantail.objects import Key, Object, dig, uid_of
 from fantail.settings import BAD_SETTING, BadSetting
 from fantail.tailnet import credentials
-from fantail.tailnet.budget import Budget
-from fantail.tailnet.client import Flavour, Tailnet, connect
+from fantail.tailnet.client import Flavour, TailnetClient, connect
 from fantail.tailnet.errors import Unauthorized, Unavailable
+from fantail.tailnet.rate_limiter import RateLimiter
 from fantail.view import View
 from fantail_cli import installed, terminal
-from fantail_cli.survey import NOT_ASKED, Offline, Survey
+from fantail_cli.offline import NOT_ASKED, Offline, OfflineCluster
 from fantail_reconciler import access
 from fantail_reconciler.tailnets import own_credentials
 from fantail_watcher import lease
@@ -38,15 +38,15 @@ class Cluster:
         self.deployed = installed.chosen(found, os.environ.get("OPERATOR_NAMESPACE", ""))
         self.settings = settings.load(installed.environment(self.deployed, os.environ))
         self.home = self.settings.proxies.namespace
-        self.survey = Survey(self.settings.proxies)
+        self.offline = OfflineCluster(self.settings.proxies)
         self.tailnets = Tailnets(self, http)
-        self.watches = [Watch(kube, one, self.survey.settings, self._store) for one in sources(self.survey.settings)]
+        self.watches = [Watch(kube, one, self.offline.settings, self._store) for one in sources(self.offline.settings)]
         self.changed = anyio.Event()
         self.holder = ""  # The active watcher, if there is one.
         self._warnings: dict[str, list[Object]] | None = None
 
     def _store(self, key: Key, version: str, projection: Projection | None) -> None:
-        self.survey.cache.put(key, version, projection)
+        self.offline.cache.put(key, version, projection)
         self.changed.set()
 
     async def read(self, *, ask_tailnets: bool = False) -> None:
@@ -55,9 +55,9 @@ class Cluster:
                 tasks.start_soon(watch.list_all)
             tasks.start_soon(self.refresh)
         if not self.holder:
-            await self.survey.assume_identity()
+            await self.offline.assume_identity()
         if ask_tailnets:
-            self.survey.outside = self.tailnets
+            self.offline.clients = self.tailnets
 
     async def refresh(self) -> None:
         """Read again what no watch covers."""
@@ -70,7 +70,7 @@ class Cluster:
 
     @property
     def official_pods(self) -> list[str]:
-        return [pod["name"] for pod in self.survey.cache.objects(queries.OFFICIAL_PODS)]
+        return [pod["name"] for pod in self.offline.cache.objects(queries.OFFICIAL_PODS)]
 
     async def warnings(self, obj: Object) -> list[Object]:
         """The operator's Warning Events about an object, the newest first."""
@@ -89,15 +89,15 @@ class Tailnets(Offline):
 
     def __init__(self, cluster: Cluster, http: aiohttp.ClientSession) -> None:
         self._cluster, self._http = cluster, http
-        self._budget = Budget(cluster.settings.tailscale_rate)
-        self._clients: dict[str, Tailnet] = {}
+        self._limiter = RateLimiter(cluster.settings.tailscale_rate)
+        self._clients: dict[str, TailnetClient] = {}
 
-    async def tailnet(self, view: View, name: str) -> Tailnet:
+    async def tailnet(self, view: View, name: str) -> TailnetClient:
         if name not in self._clients:
             self._clients[name] = await (self._other(view, name) if name else self._own())
         return self._clients[name]
 
-    async def _own(self) -> Tailnet:
+    async def _own(self) -> TailnetClient:
         given, deployed = self._cluster.settings, self._cluster.deployed
         url, flavour, user = given.proxies.login_server, given.proxies.control_api, given.credentials.headscale_user
         with suppress(BadSetting):
@@ -113,7 +113,7 @@ class Tailnets(Offline):
                 data[field] = await installed.mounted(self._cluster.kube, deployed, f"{variable}_FILE")
         return self._from(data, flavour, url)
 
-    async def _other(self, view: View, name: str) -> Tailnet:
+    async def _other(self, view: View, name: str) -> TailnetClient:
         found = await access.observe(view, name)
         if found.unusable:
             raise Unauthorized(found.unusable)
@@ -121,7 +121,7 @@ class Tailnets(Offline):
         data = {field: value.strip() for field, value in proxy_secrets.decoded(secret).items()}
         return self._from({} if data.get("audience") else data, found.flavour, found.login_url)
 
-    def _from(self, data: dict[str, str], flavour: Flavour, url: str) -> Tailnet:
+    def _from(self, data: dict[str, str], flavour: Flavour, url: str) -> TailnetClient:
         user = data.get("user", "")
         if data.get("api_key"):
             return self._connect(flavour, url, credentials.ApiKey(data["api_key"]), user)
@@ -129,13 +129,13 @@ class Tailnets(Offline):
             return self._connect(flavour, url, credentials.OAuthClient(data["client_id"], data["client_secret"]), user)
         raise Unavailable(f"{NOT_ASKED}: no OAuth client or API key is at hand")
 
-    def _connect(self, flavour: Flavour, url: str, proof: credentials.Credentials, user: str) -> Tailnet:
+    def _connect(self, flavour: Flavour, url: str, proof: credentials.Credentials, user: str) -> TailnetClient:
         return connect(
             self._http,
             flavour=flavour,
             url=url,
             credentials=proof,
-            budget=self._budget,
+            limiter=self._limiter,
             headscale_user=user,
             timeout=TAILNET_SECONDS,
         )

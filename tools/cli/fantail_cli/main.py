@@ -45,7 +45,7 @@ def up(
     compact: Annotated[bool, typer.Option("--compact", help="Run the four services in one process.")] = False,
 ) -> None:
     """Run a private nats-server and all four services."""
-    from fantail_cli import launch
+    from fantail_cli.commands import up as launch
 
     if compact and reconcilers > 1:
         raise typer.BadParameter(
@@ -55,7 +55,7 @@ def up(
 
 
 def _serve(name: str) -> None:
-    from fantail_cli import launch
+    from fantail_cli.commands import up as launch
 
     launch.serve([name], settings.load(os.environ))
 
@@ -91,7 +91,8 @@ def status(
     if serve:
         _serve("status")
         return
-    from fantail_cli import live, overview
+    from fantail_cli import live
+    from fantail_cli.commands import status as overview
 
     request = overview.Request(namespace, everywhere, watch, output is Output.JSON)
     raise typer.Exit(live.run(context, lambda cluster: overview.show(cluster, request)))
@@ -105,10 +106,11 @@ def why(
     context: Context = None,
 ) -> None:
     """Follow an object down to its devices, and name the first broken link and its fix."""
-    from fantail_cli import diagnosis, live
+    from fantail_cli import live
+    from fantail_cli.commands import why
 
-    key = diagnosis.parse(target, namespace)
-    raise typer.Exit(live.run(context, lambda cluster: diagnosis.show(cluster, key, as_json=output is Output.JSON)))
+    key = why.parse(target, namespace)
+    raise typer.Exit(live.run(context, lambda cluster: why.show(cluster, key, as_json=output is Output.JSON)))
 
 
 @app.command()
@@ -126,12 +128,13 @@ def plan(
     if files and context:
         raise typer.BadParameter("-f uses no cluster", param_hint="--context")
     if files:
-        from fantail_cli import vetting
+        from fantail_cli.commands.plan import files as plan_files
 
-        raise typer.Exit(vetting.run(files, namespace or "default", diff=diff, strict=strict))
+        raise typer.Exit(plan_files.run(files, namespace or "default", diff=diff, strict=strict))
     if namespace:
         raise typer.BadParameter("it goes with -f; a live plan covers the whole cluster", param_hint="--namespace")
-    from fantail_cli import live, preview
+    from fantail_cli import live
+    from fantail_cli.commands.plan import preview
 
     raise typer.Exit(live.run(context, lambda cluster: preview.show(cluster, strict=strict)))
 
@@ -139,15 +142,16 @@ def plan(
 @app.command()
 def doctor(output: Format = Output.TEXT, context: Context = None) -> None:
     """Check the installation: CRDs, permissions, NATS, credentials, Pod Security, rivals and orphans."""
-    from fantail_cli import checkup, live
+    from fantail_cli import live
+    from fantail_cli.commands import doctor
 
-    raise typer.Exit(live.run(context, lambda cluster: checkup.show(cluster, as_json=output is Output.JSON)))
+    raise typer.Exit(live.run(context, lambda cluster: doctor.show(cluster, as_json=output is Output.JSON)))
 
 
 @app.command()
 def nats() -> None:
     """Run nats-server at FANTAIL_NATS_URL, with a user for each service."""
-    from fantail_cli import launch
+    from fantail_cli.commands import up as launch
 
     launch.become_nats(settings.load({"OPERATOR_NAMESPACE": "unused", **os.environ}))
 
@@ -155,7 +159,7 @@ def nats() -> None:
 @app.command()
 def crds() -> None:
     """Print the CustomResourceDefinitions."""
-    from fantail.api.crds import as_yaml
+    from fantail_kinds.crds import as_yaml
 
     sys.stdout.write(as_yaml())
 

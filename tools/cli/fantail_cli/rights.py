@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import anyio
 
-from fantail.api.kinds import KINDS
 from fantail.kube.client import Kube
 from fantail.objects import Key, dig
 from fantail.resources import RESOURCES
 from fantail.settings import ProxySettings
+from fantail_kinds.kinds import KINDS
 from fantail_watcher import lease
 from fantail_watcher.watches import sources
 

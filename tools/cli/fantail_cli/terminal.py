@@ -6,7 +6,7 @@ import sys
 import unicodedata
 from collections.abc import Sequence
 
-from fantail.redaction import presentable
+from fantail.redaction import redact
 
 LONGEST_LINE = 8000
 _CODES = {"red": 31, "green": 32, "yellow": 33, "bold": 1, "": 0}
@@ -17,7 +17,7 @@ def plain(text: str) -> str:
     if not text.isprintable():
         text = "".join(ascii(char)[1:-1] if _is_hidden(char) else char for char in text)
     indent = len(text) - len(text.lstrip(" "))
-    return " " * indent + presentable(text, LONGEST_LINE)
+    return " " * indent + redact(text, LONGEST_LINE)
 
 
 def _is_hidden(char: str) -> bool:

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fantail.apply import changes
 from fantail.objects import Key, Object, dig, is_deleting
-from fantail.plan import Confirm, Ensure, Plan, Step
-from fantail_cli.survey import NOT_ASKED, Survey
+from fantail.plan import AssertUnchanged, Ensure, Plan, Step
+from fantail_cli.offline import NOT_ASKED, OfflineCluster
 
 if TYPE_CHECKING:  # `plan -f` does without the Kubernetes client, which takes a second to import.
     from fantail_cli.live import Cluster
@@ -20,16 +20,16 @@ class Verdict(NamedTuple):
     unattended: bool = False  # There is work to do, and no operator to do it.
 
 
-async def planned(survey: Survey, key: Key) -> Plan:
+async def planned(offline: OfflineCluster, key: Key) -> Plan:
     try:
-        return await survey.plan(key)
+        return await offline.plan(key)
     except (LookupError, TypeError, ValueError, AttributeError) as error:  # One odd object must not hide the others.
-        return Plan(subject=survey.get(key), waiting=f"Fantail cannot make a plan for this object: {error!r}")
+        return Plan(subject=offline.get(key), waiting=f"Fantail cannot make a plan for this object: {error!r}")
 
 
 def has_effect(step: Step) -> bool:
     if not isinstance(step, Ensure):
-        return not isinstance(step, Confirm)
+        return not isinstance(step, AssertUnchanged)
     if step.current is None:
         return True
     return not is_deleting(step.current) and bool(step.order or changes.change(step.current, step.wanted))
@@ -39,14 +39,14 @@ def is_invalid(plan: Plan) -> bool:
     """Whether it waits for its own spec to be corrected."""
     conditions = plan.status.conditions if plan.status else []
     reasons = [condition.reason for condition in conditions if condition.message == plan.waiting]
-    reasons += [notice.reason for notice in plan.notices if notice.message == plan.waiting]
+    reasons += [event.reason for event in plan.events if event.message == plan.waiting]
     return any("invalid" in reason.lower() or reason == "NothingToServe" for reason in reasons)
 
 
 async def judge(cluster: "Cluster", key: Key) -> Verdict:
-    plan, obj = await planned(cluster.survey, key), cluster.survey.get(key) or {"metadata": {}}
+    plan, obj = await planned(cluster.offline, key), cluster.offline.get(key) or {"metadata": {}}
     waiting, address = plan.waiting, plan.address or _reported_address(obj)
-    if NOT_ASKED in waiting or any(NOT_ASKED in notice.message for notice in plan.notices):
+    if NOT_ASKED in waiting or any(NOT_ASKED in event.message for event in plan.events):
         waiting = await _reported_wait(cluster, obj, unsure=bool(waiting))
     pending = any(map(has_effect, plan.steps + plan.last))
     failure = await _reported_failure(cluster, obj, plan) if pending else ""

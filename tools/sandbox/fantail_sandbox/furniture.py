@@ -2,7 +2,7 @@
 
 import functools
 
-from fantail.api.crds import definitions
+from fantail_kinds.crds import definitions
 from fantail_sandbox.cluster import Cluster
 from fantail_sandbox.objects import NAMESPACE, SIMULATED, Object
 from fantail_sandbox.waiting import until

@@ -1,7 +1,7 @@
 """Refresh the schemas of the Kubernetes types that the CRDs embed, from an API server's OpenAPI v3.
 
     python -m fantail_sandbox.openapi KUBECONFIG
-    python -m fantail.api.crds > deploy/crds/crds.yaml
+    python -m fantail_kinds.crds > deploy/crds/crds.yaml
 
 The official CRDs embed the types of Kubernetes 1.34, so use a server of that release.
 """
@@ -14,9 +14,9 @@ from typing import Any
 
 from kubernetes import config
 
-from fantail.api import schemas
-from fantail.api.kinds import KINDS
-from fantail.api.schemas import Schema
+from fantail_kinds import schemas
+from fantail_kinds.kinds import KINDS
+from fantail_kinds.schemas import Schema
 
 # Prose, and keywords that the official CRDs leave out or that no CRD may have.
 DROPPED = frozenset({"description", "enum", "x-kubernetes-unions"})

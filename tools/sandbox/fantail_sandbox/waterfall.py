@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from fantail.redaction import presentable
+from fantail.redaction import redact
 from fantail_sandbox.collector import Collector, Span
 
 MOST_BARS = 60
@@ -44,8 +44,8 @@ def bars(trace: list[Span]) -> list[Bar]:
 
     def under(parent: str, depth: int) -> Iterator[Bar]:
         for span in children.get(parent, []):
-            service = presentable(span.service.removeprefix("fantail-"), 16)
-            label = presentable(f"{span.name} {span.about}", max(_LABEL_WIDTH - depth, 8))
+            service = redact(span.service.removeprefix("fantail-"), 16)
+            label = redact(f"{span.name} {span.about}", max(_LABEL_WIDTH - depth, 8))
             shares = (span.start - began) / whole, (span.end - began) / whole
             colour = _FAILED if span.failed else _COLOURS.get(service, _OTHER)
             yield Bar(service, label, depth, *shares, (span.end - span.start) / 1e6, colour)

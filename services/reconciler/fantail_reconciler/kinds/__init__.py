@@ -1,6 +1,7 @@
 """Every kind of key, each in a folder with what it observes and what it plans."""
 
 from fantail.view import Kind
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds import (
     audit,
     connector,
@@ -17,7 +18,6 @@ from fantail_reconciler.kinds import (
     tailnet,
 )
 from fantail_reconciler.kinds.dns import nameserver, records
-from fantail_reconciler.scene import Scene
 
 _MODULES = {
     "Audit": audit,
@@ -37,4 +37,4 @@ _MODULES = {
     "Tailnet": tailnet,
 }
 
-KINDS = {name: Kind[Scene](module.observe, module.plan) for name, module in _MODULES.items()}
+KINDS = {name: Kind[RunContext](module.observe, module.plan) for name, module in _MODULES.items()}

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from fantail import marks, queries
-from fantail.intent import Holding, holding_of, hostname_of, intent_of
+from fantail import queries, well_known
 from fantail.objects import Key, Object, age_order, annotations_of, dig, finalizers_of, is_deleting, key_of, uid_of
 from fantail.view import View
+from fantail_kinds.intent import Holding, holding_of, hostname_of, intent_of
 from fantail_reconciler.members import rules
 
-FINALIZERS = {"Ingress": marks.GROUP_INGRESS_FINALIZER, "Service": marks.GROUP_SERVICE_FINALIZER}
+FINALIZERS = {"Ingress": well_known.GROUP_INGRESS_FINALIZER, "Service": well_known.GROUP_SERVICE_FINALIZER}
 
 
 class Place(NamedTuple):
@@ -31,7 +31,7 @@ class Claimant(NamedTuple):
 
 
 async def claimant(view: View, obj: Object) -> Claimant:
-    group = annotations_of(obj).get(marks.PROXY_GROUP, "")
+    group = annotations_of(obj).get(well_known.PROXY_GROUP, "")
     outline = await view.first(queries.outline("ProxyGroup", group)) if group else None
     place, holding = Place(dig(outline, "spec", "tailnet") or "", hostname_of(obj)), holding_of(obj)
     if holding is None and FINALIZERS[obj["kind"]] in finalizers_of(obj):  # The official operator keeps no record.

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fantail import queries, syntax
+from fantail import queries, validation
 from fantail.objects import Object, dig, is_deleting, name_of
 from fantail.queries import Query
 from fantail.view import View
@@ -41,7 +41,7 @@ class Group(NamedTuple):
 
     def absence(self) -> str:
         if self.outline is None:
-            return f"ProxyGroup {syntax.quote(self.name)} does not exist"
+            return f"ProxyGroup {validation.quote(self.name)} does not exist"
         return f"ProxyGroup {self.name} is being deleted" if is_deleting(self.outline) else ""
 
     def misfit(self, wanted: str) -> list[str]:

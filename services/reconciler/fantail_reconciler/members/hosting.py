@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from fantail import marks, queries
-from fantail.conditions import Notice
-from fantail.intent import Holding, Intent, holding_of
+from fantail import queries, well_known
+from fantail.conditions import Event
 from fantail.objects import Object, annotations_of, digest, finalizers_of, is_deleting, labels_of, to_json, uid_of
 from fantail.plan import Plan
 from fantail.settings import ProxySettings
 from fantail.tailnet.model import TailscaleService
+from fantail_kinds.intent import Holding, Intent, holding_of
 from fantail_reconciler import access, checks, identity, serve
-from fantail_reconciler.family import Family
+from fantail_reconciler.children import Children
+from fantail_reconciler.context import Lookup, RunContext
 from fantail_reconciler.members import certificates, claims, groups, owners, rules
 from fantail_reconciler.members.claims import Claimant, Place
-from fantail_reconciler.scene import Lookup, Scene
 
 
 class Obstacle(NamedTuple):
@@ -31,7 +31,7 @@ class Obstacle(NamedTuple):
 
 @dataclass
 class Hosting:
-    family: Family
+    family: Children
     settings: ProxySettings
     me: Claimant | None = None
     group: groups.Group | None = None  # The one that it asks for.
@@ -62,37 +62,37 @@ class Hosting:
         return self.server.advertising(self.reports) if self.server else 0
 
 
-async def observe(scene: Scene, subject: Object | None, asked: Intent, family: Family) -> Hosting:
-    seen = Hosting(family, scene.settings)
+async def observe(context: RunContext, subject: Object | None, asked: Intent, family: Children) -> Hosting:
+    seen = Hosting(family, context.settings)
     wants = asked.role == "exposed" and asked.group
     if subject and (wants or holding_of(subject) or claims.FINALIZERS[subject["kind"]] in finalizers_of(subject)):
         if wants:
             names = [queries.claimants_of(asked.hostname), queries.entry(asked.group, f"svc:{asked.hostname}")]
-            await scene.gather(*groups.asks(asked.group), *names)
-            seen.group = await groups.observe(scene, asked.group)
-            seen.tailnet_problem = (await access.observe(scene, seen.group.tailnet)).unusable
-        seen.me = await claims.claimant(scene, subject)
-        await _observe_claims(scene, seen, seen.me)
+            await context.gather(*groups.asks(asked.group), *names)
+            seen.group = await groups.observe(context, asked.group)
+            seen.tailnet_problem = (await access.observe(context, seen.group.tailnet)).unusable
+        seen.me = await claims.claimant(context, subject)
+        await _observe_claims(context, seen, seen.me)
     is_ours = subject and subject["kind"] == "Ingress" and wants and not obstacle(seen)
-    await certificates.adopt(scene, family, seen.domain if is_ours else "")
+    await certificates.adopt(context, family, seen.domain if is_ours else "")
     return seen
 
 
-async def _observe_claims(scene: Scene, seen: Hosting, me: Claimant) -> None:
+async def _observe_claims(context: RunContext, seen: Hosting, me: Claimant) -> None:
     hostnames = {place.hostname for place in (me.holds, me.asks) if place}
-    seen.rivals = [rival for rival in await claims.claimants(scene, *sorted(hostnames)) if rival.key != me.key]
-    seen.ids = await identity.observe(scene)
+    seen.rivals = [rival for rival in await claims.claimants(context, *sorted(hostnames)) if rival.key != me.key]
+    seen.ids = await identity.observe(context)
     if me.holding:
-        seen.server = await groups.observe(scene, me.holding.group)
-        seen.reports = await scene.find(queries.entry(me.holding.group, f"svc:{me.holding.hostname}"))
+        seen.server = await groups.observe(context, me.holding.group)
+        seen.reports = await context.find(queries.entry(me.holding.group, f"svc:{me.holding.hostname}"))
     if me.asks and not obstacle(seen) and (me.holds != me.asks or _claim_of(me) != _claim_digest(seen, me.obj)):
-        seen.wanted = await look_up(scene, me.asks.tailnet, f"svc:{me.asks.hostname}")
+        seen.wanted = await look_up(context, me.asks.tailnet, f"svc:{me.asks.hostname}")
     if me.holds and _gives_up(seen, me) and not _is_shared(seen, me.holds):
-        seen.old = await look_up(scene, me.holds.tailnet, f"svc:{me.holds.hostname}")
+        seen.old = await look_up(context, me.holds.tailnet, f"svc:{me.holds.hostname}")
 
 
-async def look_up(scene: Scene, tailnet: str, name: str) -> Lookup[TailscaleService]:
-    return await scene.ask(tailnet, lambda client: client.get_service(name))
+async def look_up(context: RunContext, tailnet: str, name: str) -> Lookup[TailscaleService]:
+    return await context.ask(tailnet, lambda client: client.get_service(name))
 
 
 def obstacle(seen: Hosting) -> Obstacle | None:
@@ -117,10 +117,10 @@ def obstacle(seen: Hosting) -> Obstacle | None:
         return Obstacle(seen.wanted.error, "TailscaleServiceFailed")
     if seen.wanted and (refusal := owners.refusal(seen.wanted.value, owners.Owner(seen.ids))):
         return Obstacle(refusal, "InvalidTailscaleService", invalid=True)
-    return Obstacle(seen.family.clash(), invalid) if seen.family.clash() else None
+    return Obstacle(seen.family.name_conflict(), invalid) if seen.family.name_conflict() else None
 
 
-def endure(plan: Plan, seen: Hosting) -> None:
+def plan_while_blocked(plan: Plan, seen: Hosting) -> None:
     """What is still to do under an obstacle."""
     plan.retry = bool(seen.wanted and not seen.wanted.unsupported and (seen.wanted.error or seen.wanted.value))
     if seen.me and seen.me.holds and _gives_up(seen, seen.me) and not release(plan, seen):
@@ -144,13 +144,15 @@ def claim(plan: Plan, seen: Hosting) -> str:
             record = msgspec.structs.replace(record, addrs=found.addrs, claim=_claim_digest(seen, me.obj))
         else:  # Writes have no precondition, so only a later read shows that another cluster did not undo ours.
             plan.recheck = True
-    plan.hold(claims.FINALIZERS[me.obj["kind"]], {"metadata": {"annotations": {marks.APPLIED: to_json(record)}}})
+    plan.add_finalizer(
+        claims.FINALIZERS[me.obj["kind"]], {"metadata": {"annotations": {well_known.APPLIED: to_json(record)}}}
+    )
     plan.steps += writes
     if me.obj["kind"] == "Ingress":
         plan.steps += certificates.steps(seen.family, seen.domain, group.name, account=group.name)
-    if labels_of(me.obj).get(marks.PROXY_CLASS) or annotations_of(me.obj).get(marks.PROXY_CLASS):
-        plan.notices.append(
-            Notice("ProxyClassIgnored", f"its own class is ignored: ProxyGroup {group.name} has one for all")
+    if labels_of(me.obj).get(well_known.PROXY_CLASS) or annotations_of(me.obj).get(well_known.PROXY_CLASS):
+        plan.events.append(
+            Event("ProxyClassIgnored", f"its own class is ignored: ProxyGroup {group.name} has one for all")
         )
     return ""
 
@@ -163,7 +165,7 @@ def release(plan: Plan, seen: Hosting) -> str:
     if seen.old and not seen.ids:
         return f"waiting for the operator's ID in ConfigMap {seen.settings.namespace}/{identity.CONFIG_MAP}"
     if seen.exists:
-        plan.confirm_subject(seen.family.parent)
+        plan.assert_subject_unchanged(seen.family.parent)
     if seen.old and seen.held:
         plan.steps += owners.release(seen.held.tailnet, seen.old.value, owners.Owner(seen.ids))
     plan.steps += seen.family.remove(
@@ -173,7 +175,7 @@ def release(plan: Plan, seen: Hosting) -> str:
 
 
 def forget(plan: Plan, *finalizers: str, now: bool = False) -> None:
-    plan.let_go(*claims.FINALIZERS.values(), *finalizers, forget=(marks.APPLIED,), now=now)
+    plan.remove_finalizers(*claims.FINALIZERS.values(), *finalizers, forget=(well_known.APPLIED,), now=now)
 
 
 def limit_reached(seen: Hosting) -> str:

@@ -1,6 +1,6 @@
 """A Service or Ingress that is being deleted, or asks for nothing any more."""
 
-from fantail import marks
+from fantail import well_known
 from fantail.objects import dig
 from fantail.plan import Plan
 from fantail_reconciler.members import hosting
@@ -14,7 +14,7 @@ def withdraw(plan: Plan, proxy: standalone.Standalone, hosted: hosting.Hosting) 
     shown = dig(plan.subject, "status", "loadBalancer", "ingress") or [{}]
     if shown[0].get("hostname", "").partition(".")[0] in ours - {""}:  # Its next controller may have been quicker.
         plan.report(loadBalancer={"ingress": None})
-    waiting = max(hosting.release(plan, hosted), standalone.dismantle(plan, proxy))
+    waiting = max(hosting.release(plan, hosted), standalone.teardown(plan, proxy))
     if not waiting:
-        hosting.forget(plan, marks.FINALIZER)
+        hosting.forget(plan, well_known.FINALIZER)
     return waiting

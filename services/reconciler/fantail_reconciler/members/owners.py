@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fantail.objects import Object, dig, json_object, present, to_json
+from fantail.objects import Object, dig, json_object, non_empty, to_json
 from fantail.plan import DeleteService, PutService, Step
 from fantail.tailnet.model import TailscaleService
 
@@ -19,7 +19,7 @@ class Owner(NamedTuple):
     group: Object | None = None  # Its kind, name and UID.
 
     def reference(self) -> Object:
-        return present(operatorID=self.ids[0], resource=self.group)
+        return non_empty(operatorID=self.ids[0], resource=self.group)
 
     def made(self, reference: Object) -> bool:
         same_holder = dig(reference, "resource", "name") == dig(self.group, "name")

@@ -1,8 +1,8 @@
 """What a member must be like for a group to serve it, and the limits of a group."""
 
-from fantail import intent
 from fantail.objects import Key, Object, annotations_of, dig
 from fantail.settings import ProxySettings
+from fantail_kinds import intent
 from fantail_reconciler import checks
 
 POD_PORTS = range(10_000, 11_000)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from fantail import marks, options, queries, syntax
-from fantail.api.proxyclass import Container, ProxyClassSpec
+from fantail import options, queries, validation, well_known
 from fantail.objects import Object, age_order, annotations_of, dig, is_deleting, labels_of, name_of
 from fantail.options import ClassOptions
 from fantail.queries import Query
 from fantail.settings import ProxySettings
-from fantail_reconciler.scene import Scene
+from fantail_kinds.resources.proxyclass import Container, ProxyClassSpec
+from fantail_reconciler.context import RunContext
 
 _POD = ".spec.statefulSet.pod"
 _PORTS = ".spec.staticEndpoints.nodePort.ports"
@@ -34,7 +34,7 @@ class NodePorts(msgspec.Struct, frozen=True):
 
     @classmethod
     def read(cls, proxy_class: Object) -> "NodePorts":
-        return marks.read_record(proxy_class, marks.NODE_PORTS, cls) or cls()
+        return well_known.read_record(proxy_class, well_known.NODE_PORTS, cls) or cls()
 
 
 class Chosen(NamedTuple):
@@ -53,8 +53,8 @@ class Chosen(NamedTuple):
 
 def name_for(obj: Object, settings: ProxySettings) -> str:
     """For a Service or Ingress. Presence decides, so an empty value opts out of the default."""
-    fallback = annotations_of(obj).get(marks.PROXY_CLASS, settings.default_class)
-    return labels_of(obj).get(marks.PROXY_CLASS, fallback)
+    fallback = annotations_of(obj).get(well_known.PROXY_CLASS, settings.default_class)
+    return labels_of(obj).get(well_known.PROXY_CLASS, fallback)
 
 
 def asks(name: str) -> list[Query]:
@@ -62,24 +62,24 @@ def asks(name: str) -> list[Query]:
     return [queries.outline("ProxyClass", name)] if name else []
 
 
-async def choose(scene: Scene, name: str) -> Chosen:
+async def choose(context: RunContext, name: str) -> Chosen:
     if not name:
-        return Chosen(batch=scene.settings.rollout_batch)
-    found = await scene.first(*asks(name))
+        return Chosen(batch=context.settings.rollout_batch)
+    found = await context.first(*asks(name))
     if found is None or is_deleting(found):
-        return Chosen(problem=f"ProxyClass {syntax.quote(name)} does not exist", missing=True)
-    if faults := problems(found, await surroundings(scene, found)):
-        return Chosen(problem=f"ProxyClass {syntax.quote(name)} is not valid: {syntax.aggregate(faults)}")
+        return Chosen(problem=f"ProxyClass {validation.quote(name)} does not exist", missing=True)
+    if faults := problems(found, await surroundings(context, found)):
+        return Chosen(problem=f"ProxyClass {validation.quote(name)} is not valid: {validation.aggregate(faults)}")
     given, _ = options.read(found)
-    batch = scene.settings.rollout_batch if given.rollout_batch is None else given.rollout_batch
+    batch = context.settings.rollout_batch if given.rollout_batch is None else given.rollout_batch
     return Chosen(spec_of(found), name=name, options=given, batch=batch)
 
 
-async def surroundings(scene: Scene, proxy_class: Object) -> Surroundings:
+async def surroundings(context: RunContext, proxy_class: Object) -> Surroundings:
     has_ports = dig(proxy_class, "spec", "staticEndpoints") is not None
     if not has_ports and not dig(proxy_class, "spec", "metrics", "serviceMonitor", "enable"):
         return Surroundings()
-    monitors, classes = await scene.gather(queries.served("ServiceMonitor"), queries.every("ProxyClass"))
+    monitors, classes = await context.gather(queries.served("ServiceMonitor"), queries.every("ProxyClass"))
     return Surroundings(bool(monitors), tuple(classes))
 
 
@@ -100,13 +100,13 @@ def _own_problems(proxy_class: Object, around: Surroundings) -> list[str]:
     spec = spec_of(proxy_class)
     pod, monitor = spec.stateful_set.pod, spec.metrics and spec.metrics.service_monitor
     found = [
-        *syntax.label_problems(".spec.statefulSet.labels", spec.stateful_set.labels),
-        *syntax.annotation_problems(".spec.statefulSet.annotations", spec.stateful_set.annotations),
-        *syntax.label_problems(f"{_POD}.labels", pod.labels),
-        *syntax.annotation_problems(f"{_POD}.annotations", pod.annotations),
+        *validation.label_problems(".spec.statefulSet.labels", spec.stateful_set.labels),
+        *validation.annotation_problems(".spec.statefulSet.annotations", spec.stateful_set.annotations),
+        *validation.label_problems(f"{_POD}.labels", pod.labels),
+        *validation.annotation_problems(f"{_POD}.annotations", pod.annotations),
         *_container_problems(f"{_POD}.tailscaleContainer", pod.tailscale_container),
         *_container_problems(f"{_POD}.tailscaleInitContainer", pod.tailscale_init_container or Container()),
-        *syntax.label_problems(".spec.metrics.serviceMonitor.labels", monitor.labels if monitor else {}),
+        *validation.label_problems(".spec.metrics.serviceMonitor.labels", monitor.labels if monitor else {}),
         *options.read(proxy_class)[1],
     ]
     if pod.tailscale_init_container and pod.tailscale_init_container.debug:
@@ -117,7 +117,7 @@ def _own_problems(proxy_class: Object, around: Surroundings) -> list[str]:
 
 
 def _container_problems(path: str, container: Container) -> list[str]:
-    found = syntax.image_problems(f"{path}.image", container.image) if container.image else []
+    found = validation.image_problems(f"{path}.image", container.image) if container.image else []
     if container.resources.get("claims"):
         found.append(f"{path}.resources.claims: Forbidden: a class cannot declare the Pod's resourceClaims")
     return found

@@ -1,11 +1,11 @@
 """A proxy's metrics Service and ServiceMonitor."""
 
-from fantail import marks
-from fantail.api.proxyclass import Metrics
-from fantail.objects import present
+from fantail import well_known
+from fantail.objects import non_empty
 from fantail.plan import Step
 from fantail.resources import manifest, owned_by
-from fantail_reconciler.family import Family, Name
+from fantail_kinds.resources.proxyclass import Metrics
+from fantail_reconciler.children import Children, Name
 from fantail_reconciler.proxies.template import LOCAL_PORT
 
 _TYPES = {"Service": "ingress_service", "Ingress": "ingress_resource", "Connector": "connector"}
@@ -20,14 +20,14 @@ def names(workload: str, wanted: Metrics | None) -> list[Name]:
     return [(kind, f"{workload}-metrics") for kind in kinds]
 
 
-def steps(family: Family, workload: str, wanted: Metrics | None) -> list[Step]:
+def steps(family: Children, workload: str, wanted: Metrics | None) -> list[Step]:
     name, needed = f"{workload}-metrics", names(workload, wanted)
     found = family.remove(*(both for both in [("ServiceMonitor", name), ("Service", name)] if both not in needed))
     if not needed:
         return found
-    labels, annotations = _labels(family, workload), marks.child_metadata(family.parent)["annotations"]
+    labels, annotations = _labels(family, workload), well_known.child_metadata(family.parent)["annotations"]
     port = {"name": "metrics", "protocol": "TCP", "port": LOCAL_PORT}
-    spec = {"type": "ClusterIP", "selector": marks.child_labels(family.parent), "ports": [port]}
+    spec = {"type": "ClusterIP", "selector": well_known.child_labels(family.parent), "ports": [port]}
     meta = {"labels": labels, "annotations": annotations}
     found.append(family.ensure(manifest("Service", family.namespace, name, meta, spec=spec)))
     # The monitor names the Service's UID, so it follows in the run that the new Service wakes.
@@ -40,18 +40,18 @@ def steps(family: Family, workload: str, wanted: Metrics | None) -> list[Step]:
     return found
 
 
-def _labels(family: Family, workload: str) -> dict[str, str]:
+def _labels(family: Children, workload: str) -> dict[str, str]:
     kind, namespace, name = family.parent
     proxy_type = _TYPES.get(kind, "proxygroup")
-    return {marks.MANAGED: "true", marks.METRICS_TARGET: workload} | present(
+    return {well_known.MANAGED: "true", well_known.METRICS_TARGET: workload} | non_empty(
         ts_proxy_type=proxy_type,
-        ts_proxy_parent_name=marks.label_value(name),
+        ts_proxy_parent_name=well_known.label_value(name),
         ts_proxy_parent_namespace=namespace,
-        ts_prom_job=marks.label_value("_".join(filter(None, ["ts", proxy_type, namespace, name]))),
+        ts_prom_job=well_known.label_value("_".join(filter(None, ["ts", proxy_type, namespace, name]))),
     )
 
 
-def _scraping(labels: dict[str, str], family: Family) -> dict[str, object]:
+def _scraping(labels: dict[str, str], family: Children) -> dict[str, object]:
     return {
         "selector": {"matchLabels": labels},
         "namespaceSelector": {"matchNames": [family.namespace]},

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from fantail import marks
+from fantail import well_known
 from fantail.objects import Object, annotations_of, dig
 from fantail.options import SAFE_ROLLOUTS
 from fantail.plan import Step
-from fantail_reconciler.family import Name
+from fantail_reconciler.children import Name
 from fantail_reconciler.proxies import template
 from fantail_reconciler.proxies.classes import Chosen
-from fantail_reconciler.proxies.fleet import Fleet
+from fantail_reconciler.proxies.proxy_set import ProxySet
 
 SETTLE_SECONDS = 10  # For kube-proxy and the tailnet to learn of a new replica before the next one goes.
 DRAIN_SECONDS = 90  # The last replica waits this out, as no other takes over from it.
@@ -24,7 +24,7 @@ class Style(NamedTuple):
     is_k8s_proxy: bool = False
 
 
-def names(fleet: Fleet, proxy_class: Chosen) -> list[Name]:
+def names(fleet: ProxySet, proxy_class: Chosen) -> list[Name]:
     return [("PodDisruptionBudget", fleet.name)] if proxy_class.options.safe_rollouts else []
 
 
@@ -47,7 +47,7 @@ def harden(wanted: Object, current: Object | None, proxy_class: Chosen, style: S
         pod["topologySpreadConstraints"] = [spread | {"labelSelector": _selector(wanted)}]
 
 
-def budget(fleet: Fleet, wanted: Object, proxy_class: Chosen) -> list[Step]:
+def budget(fleet: ProxySet, wanted: Object, proxy_class: Chosen) -> list[Step]:
     """A budget for a single replica would protect nothing."""
     if not (proxy_class.options.safe_rollouts and wanted["spec"]["replicas"] > 1):
         return fleet.family.remove(("PodDisruptionBudget", fleet.name))
@@ -57,7 +57,7 @@ def budget(fleet: Fleet, wanted: Object, proxy_class: Chosen) -> list[Step]:
 
 def _selector(wanted: Object) -> Object:
     labels = wanted["metadata"]["labels"]
-    return {"matchLabels": {name: labels[name] for name in (marks.PARENT_TYPE, marks.PARENT_NAME)}}
+    return {"matchLabels": {name: labels[name] for name in (well_known.PARENT_TYPE, well_known.PARENT_NAME)}}
 
 
 def _add_probe(main: Object, proxy_class: Chosen, style: Style) -> None:

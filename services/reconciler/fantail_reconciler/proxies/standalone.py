@@ -4,18 +4,19 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from fantail import marks
+from fantail import well_known
 from fantail.apply.changes import TARGET_ANNOTATIONS
-from fantail.configure import Configured
-from fantail.objects import Key, Object, annotations_of, dig, digest, is_deleting, labels_of, present, to_json, uid_of
+from fantail.objects import Key, Object, annotations_of, dig, digest, is_deleting, labels_of, non_empty, to_json, uid_of
 from fantail.plan import Plan
 from fantail.proxy_secrets import tailscaled_config
 from fantail.settings import ProxySettings
-from fantail_reconciler.family import Family
-from fantail_reconciler.proxies import classes, endpoints, fleet, keys, metrics, rollouts, staging, template
-from fantail_reconciler.proxies.fleet import Fleet, Wait
+from fantail_kinds.configure import Configured
+from fantail_reconciler.children import Children
+from fantail_reconciler.context import RunContext
+from fantail_reconciler.proxies import classes, endpoints, keys, metrics, rollouts, staging, template
+from fantail_reconciler.proxies import proxy_set as fleet
+from fantail_reconciler.proxies.proxy_set import ProxySet, Wait
 from fantail_reconciler.proxies.replica import Replica
-from fantail_reconciler.scene import Scene
 
 ROUTE_WITHDRAWAL_SECONDS = 300  # Time enough for the kubelet to refresh the volume.
 _NO_ENDPOINTS = Configured()
@@ -45,8 +46,8 @@ class Proxy:
 
 
 class Standalone(NamedTuple):
-    fleet: Fleet
-    leftovers: list[Fleet]  # The official operator can leave a second set under the same labels.
+    fleet: ProxySet
+    leftovers: list[ProxySet]  # The official operator can leave a second set under the same labels.
     proxy_class: classes.Chosen
     settings: ProxySettings
     decided: Configured | None = _NO_ENDPOINTS  # None while k8s-proxy-config is needed and does not answer.
@@ -69,42 +70,49 @@ def child_name(parent: Key, group: str = "") -> str:
 
 
 async def observe(
-    scene: Scene, family: Family, *, replicas: int, class_name: str = "", tailnet: str = "", listens: bool = True
+    context: RunContext,
+    family: Children,
+    *,
+    replicas: int,
+    class_name: str = "",
+    tailnet: str = "",
+    listens: bool = True,
 ) -> Standalone:
     """With no replicas and no class, as for a proxy that is not wanted, it reads next to nothing."""
     main, *leftovers = [
-        Fleet(part, name, tailnet, scene.now, keeper=part.get("Service", name)) for name, part in _by_name(family)
+        ProxySet(part, name, tailnet, context.now, record_owner=part.get("Service", name))
+        for name, part in _by_name(family)
     ]
     if not (replicas or class_name or main.family.children):
-        return Standalone(main, leftovers, classes.Chosen(), scene.settings)
+        return Standalone(main, leftovers, classes.Chosen(), context.settings)
     headless = ("Service", main.name)
-    await scene.gather(*classes.asks(class_name), *main.asks(replicas), *main.family.unknown([headless]))
-    chosen = await classes.choose(scene, class_name)
+    await context.gather(*classes.asks(class_name), *main.asks(replicas), *main.family.unknown([headless]))
+    chosen = await classes.choose(context, class_name)
     # The official operator gives these proxies no static endpoints, so the class's spec alone is not enough.
     is_direct = listens and chosen.options.endpoint_source
     names = [headless, *metrics.names(main.name, chosen.spec.metrics), *rollouts.names(main, chosen)]
-    await main.look(scene, replicas, *names, *endpoints.names(main, replicas if is_direct else 0))
+    await main.look(context, replicas, *names, *endpoints.names(main, replicas if is_direct else 0))
     if not is_direct:
-        return Standalone(main, leftovers, chosen, scene.settings)
-    decided = await scene.outside.configure(await endpoints.request(scene, main, replicas, chosen))
-    return Standalone(main, leftovers, chosen, scene.settings, decided or endpoints.as_they_are(main, replicas))
+        return Standalone(main, leftovers, chosen, context.settings)
+    decided = await context.clients.configure(await endpoints.request(context, main, replicas, chosen))
+    return Standalone(main, leftovers, chosen, context.settings, decided or endpoints.as_they_are(main, replicas))
 
 
-def _by_name(family: Family) -> list[tuple[str, Family]]:
+def _by_name(family: Children) -> list[tuple[str, Children]]:
     """The children by the StatefulSet that they go with, the most complete set first."""
-    sets: dict[str, Family] = {}
+    sets: dict[str, Children] = {}
     for (kind, name), child in family.children.items():
-        if marks.PROXY_GROUP not in labels_of(child):
+        if well_known.PROXY_GROUP not in labels_of(child):
             base = re.sub(r"-[0-9]+$" if kind in ("Secret", "Pod") else r"-[0-9]+-nodeport$", "", name)
-            base = labels_of(child).get(marks.METRICS_TARGET, base)
-            sets.setdefault(base, replace(family, children={}, strangers={})).children[kind, name] = child
+            base = labels_of(child).get(well_known.METRICS_TARGET, base)
+            sets.setdefault(base, replace(family, children={}, foreign={})).children[kind, name] = child
 
     def rank(name: str) -> tuple[bool, bool, int, str]:
         logged_in = any(secret["facts"].get("nodeId") for secret in sets[name].all("Secret"))
         return not sets[name].get("StatefulSet", name), not logged_in, -len(sets[name].children), name
 
     return [(name, sets[name]) for name in sorted(sets, key=rank)] or [
-        (child_name(family.parent), replace(family, children={}, strangers={}))
+        (child_name(family.parent), replace(family, children={}, foreign={}))
     ]
 
 
@@ -117,7 +125,7 @@ def build(plan: Plan, seen: Standalone, parent: Object, proxy: Proxy) -> Wait | 
     app = {"app": dig(ours.stateful_set, "spec", "selector", "matchLabels", "app") or uid_of(parent)}
     spec = {"clusterIP": "None", "ipFamilyPolicy": "PreferDualStack", "selector": app}
     plan.steps.append(family.ensure(family.new("Service", ours.name, spec=spec)))
-    fleet.keep_ledger(plan, ours)
+    fleet.record_devices(plan, ours)
     endpoints.provide(plan, ours, count, seen.proxy_class, seen.decided or _NO_ENDPOINTS)
     replicas = ours.replicas(count)
     for replica in replicas:
@@ -126,13 +134,13 @@ def build(plan: Plan, seen: Standalone, parent: Object, proxy: Proxy) -> Wait | 
     staging.deploy(plan, ours, _stateful_set(seen, replicas, app, proxy), seen.proxy_class, style)
     plan.steps += metrics.steps(family, ours.name, seen.proxy_class.spec.metrics if proxy.has_listeners else None)
     for leftover in seen.leftovers:
-        fleet.dismantle(plan, leftover)
+        fleet.teardown(plan, leftover)
     return ours.wait([replica for replica in replicas if not replica.running]) or endpoints.wait(ours, seen.decided)
 
 
-def dismantle(plan: Plan, seen: Standalone) -> str:
+def teardown(plan: Plan, seen: Standalone) -> str:
     """Gives what it still waits for, or nothing if these steps are the last."""
-    return max([fleet.dismantle(plan, each) for each in (seen.fleet, *seen.leftovers)])
+    return max([fleet.teardown(plan, each) for each in (seen.fleet, *seen.leftovers)])
 
 
 def _secret(plan: Plan, seen: Standalone, replica: Replica, proxy: Proxy) -> Object:
@@ -150,7 +158,7 @@ def _secret(plan: Plan, seen: Standalone, replica: Replica, proxy: Proxy) -> Obj
     if proxy.serve is not None:
         data["serve-config"] = proxy.serve
     secret = seen.fleet.family.new("Secret", replica.config_name, data=data)
-    secret["metadata"]["annotations"][marks.ROUTES_CLEARED] = cleared and str(cleared)
+    secret["metadata"]["annotations"][well_known.ROUTES_CLEARED] = cleared and str(cleared)
     return secret
 
 
@@ -158,7 +166,7 @@ def _routes_cleared_at(replica: Replica, now: float) -> int | None:
     """Only an empty list withdraws routes. It must not stay, as each reload would wipe an app connector's own."""
     if replica.setting("AdvertiseRoutes"):
         return int(now)
-    since = annotations_of(replica.config).get(marks.ROUTES_CLEARED, "")
+    since = annotations_of(replica.config).get(well_known.ROUTES_CLEARED, "")
     if not since.isdecimal():
         return None
     return int(since) if now < int(since) + ROUTE_WITHDRAWAL_SECONDS or not replica.running else None
@@ -183,7 +191,7 @@ def _stateful_set(seen: Standalone, replicas: list[Replica], app: dict[str, str]
         TS_INTERNAL_APP=proxy.app,
     )
     pod = template.tailscale_pod(settings.proxy_image, "proxies", variables, kernel=kernel)
-    pod |= present(priorityClassName=settings.priority_class)
+    pod |= non_empty(priorityClassName=settings.priority_class)
     template.mount_configs(pod, {replica.name: replica.config_name for replica in replicas})
     if proxy.serve is not None:
         source = {"secretName": replicas[0].name, "items": [{"key": "serve-config", "path": "serve-config"}]}
@@ -194,7 +202,7 @@ def _stateful_set(seen: Standalone, replicas: list[Replica], app: dict[str, str]
         template.add_staging(pod, proxy_class)
     meta = {
         "deletionGracePeriodSeconds": 10,
-        "labels": marks.child_labels(family.parent) | app,
+        "labels": well_known.child_labels(family.parent) | app,
         "annotations": {TARGET_ANNOTATIONS + target.annotation: target.value} if target else {},
     }
     spec = {"serviceName": seen.fleet.name, "replicas": len(replicas), "selector": {"matchLabels": app}}

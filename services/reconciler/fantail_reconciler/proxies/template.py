@@ -3,9 +3,9 @@
 The order of every list matters: any difference from the official template restarts Pods.
 """
 
-from fantail.api.fields import EnvVar
-from fantail.api.proxyclass import Container, ProxyClassSpec
-from fantail.objects import Object, present
+from fantail.objects import Object, non_empty
+from fantail_kinds.fields import EnvVar
+from fantail_kinds.resources.proxyclass import Container, ProxyClassSpec
 
 FORWARDING = (
     "sysctl -w net.ipv4.ip_forward=1 && "
@@ -92,7 +92,7 @@ def merge_class(stateful_set: Object, spec: ProxyClassSpec) -> Object:
         meta["labels"] = given.labels | meta.get("labels", {})
         meta["annotations"] = given.annotations | meta.get("annotations", {})
     pod = template["spec"]
-    pod |= present(
+    pod |= non_empty(
         securityContext=ours.security_context,
         imagePullSecrets=ours.image_pull_secrets,
         nodeName=ours.node_name,
@@ -111,14 +111,14 @@ def merge_class(stateful_set: Object, spec: ProxyClassSpec) -> Object:
 
 
 def custom_env(variables: list[EnvVar]) -> list[Object]:
-    return [present(name=variable.name, value=variable.value) for variable in variables]
+    return [non_empty(name=variable.name, value=variable.value) for variable in variables]
 
 
 def _merge_container(container: Object, ours: Container) -> None:
-    container |= present(image=ours.image, imagePullPolicy=ours.image_pull_policy)
+    container |= non_empty(image=ours.image, imagePullPolicy=ours.image_pull_policy)
     if ours.security_context is not None:
         container["securityContext"] = ours.security_context
-    if amounts := present(requests=ours.resources.get("requests"), limits=ours.resources.get("limits")):
+    if amounts := non_empty(requests=ours.resources.get("requests"), limits=ours.resources.get("limits")):
         container["resources"] = container.get("resources", {}) | amounts
     if ours.env:
         container["env"] = container.get("env", []) + custom_env(ours.env)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from fantail.api.kinds import KINDS
 from fantail.objects import Object
 from fantail.settings import ProxySettings
+from fantail_kinds.kinds import KINDS
 from fantail_watcher.cache import Projection
 from fantail_watcher.projections import children, configs, parents, pods, secrets
 

@@ -1,26 +1,26 @@
 """ConfigMaps. Their values are served as digests, and a group's an entry at a time."""
 
-from fantail import marks, proxy_secrets, queries
+from fantail import proxy_secrets, queries, well_known
 from fantail.objects import Object, digest, json_object
 from fantail.settings import ProxySettings
 from fantail_watcher.cache import Part, Projection
-from fantail_watcher.projections.children import filed, slim
+from fantail_watcher.projections.children import index, strip
 
 
 def config_map(obj: Object, settings: ProxySettings) -> Projection:
     files = proxy_secrets.decoded(obj, "binaryData")
-    body = slim(obj) | {"data": _digests(obj.get("data") or {}), "binaryData": _digests(files)}
-    parent = marks.parent_of(obj)
+    body = strip(obj) | {"data": _digests(obj.get("data") or {}), "binaryData": _digests(files)}
+    parent = well_known.parent_of(obj)
     if not parent or parent.kind != "ProxyGroup":
-        return filed(body, settings)
+        return index(body, settings)
     group, parts = parent.name, {}
     for file, entries in _entries(files).items():
         for name, value in entries.items():
             entry = {"kind": "Entry", "file": file, "name": name, "value": value}
             parts[f"{file} {name}"] = Part(entry, (queries.entry(group, name), queries.entries_of(group)))
-    for name, limit in (marks.read_record(obj, marks.REFUSED, dict[str, str]) or {}).items():
+    for name, limit in (well_known.read_record(obj, well_known.REFUSED, dict[str, str]) or {}).items():
         parts[f"refusal {name}"] = Part({"kind": "Refusal", "limit": limit}, (queries.entry(group, name),))
-    return filed(body, settings, **parts)
+    return index(body, settings, **parts)
 
 
 def _digests(texts: dict[str, str]) -> dict[str, str]:

@@ -1,35 +1,35 @@
 """The objects that users write."""
 
-from fantail import marks, queries
-from fantail.intent import EXPOSE, holding_of, hostname_of, intent_of
-from fantail.objects import Key, Object, annotations_of, dig, finalizers_of, key_of, labels_of, pick, present
+from fantail import queries, well_known
+from fantail.objects import Key, Object, annotations_of, dig, finalizers_of, key_of, labels_of, non_empty, pick
 from fantail.queries import Query
 from fantail.settings import ProxySettings
+from fantail_kinds.intent import EXPOSE, holding_of, hostname_of, intent_of
 from fantail_watcher.cache import WHOLE, Part, Projection
-from fantail_watcher.projections.children import by_name, filed, slim, stranger
+from fantail_watcher.projections.children import by_name, index, stranger, strip
 
-_GROUP_FINALIZERS = {marks.GROUP_INGRESS_FINALIZER, marks.GROUP_SERVICE_FINALIZER}
+_GROUP_FINALIZERS = {well_known.GROUP_INGRESS_FINALIZER, well_known.GROUP_SERVICE_FINALIZER}
 
 
 def custom(obj: Object, _settings: ProxySettings) -> Projection:
     key = key_of(obj)
     terms = [queries.outline(key.kind, key.name), queries.every(key.kind, key.namespace)]
-    if (tailnet := dig(obj, "spec", "tailnet")) and marks.FINALIZER in finalizers_of(obj):
+    if (tailnet := dig(obj, "spec", "tailnet")) and well_known.FINALIZER in finalizers_of(obj):
         terms.append(queries.users_of(tailnet))
-    outline = slim(obj, "spec")
-    outline["metadata"].get("annotations", {}).pop(marks.DEVICES, None)
-    parts = {WHOLE: Part(slim(obj, "spec", "status"), (by_name(obj),)), "outline": Part(outline, tuple(terms))}
+    outline = strip(obj, "spec")
+    outline["metadata"].get("annotations", {}).pop(well_known.DEVICES, None)
+    parts = {WHOLE: Part(strip(obj, "spec", "status"), (by_name(obj),)), "outline": Part(outline, tuple(terms))}
     return Projection(parts, _woken_by(key))
 
 
 def _woken_by(key: Key) -> tuple[Key, ...]:
     if key.kind == "ProxyGroupPolicy":
-        return (marks.policy_key(key.namespace),)
-    return (key, marks.audit_key(key.name)) if key.kind == "Tailnet" else (key,)
+        return (well_known.policy_key(key.namespace),)
+    return (key, well_known.audit_key(key.name)) if key.kind == "Tailnet" else (key,)
 
 
 def tenant_control_plane(obj: Object, _settings: ProxySettings) -> Projection:
-    body = slim(obj) | {"spec": {"konnectivity": dig(obj, "spec", "addons", "konnectivity") is not None}}
+    body = strip(obj) | {"spec": {"konnectivity": dig(obj, "spec", "addons", "konnectivity") is not None}}
     if (status := dig(obj, "status", "addons", "konnectivity")) is not None:
         body["status"] = {"addons": {"konnectivity": pick(status, "enabled", "configMap")}}
     return Projection({WHOLE: Part(body, (by_name(obj),))}, (key_of(obj),))
@@ -44,10 +44,10 @@ def ingress(obj: Object, settings: ProxySettings) -> Projection:
 def service(obj: Object, settings: ProxySettings) -> Projection:
     key, spec = key_of(obj), obj["spec"]
     ports = [pick(port, "name", "port", "appProtocol") for port in spec.get("ports", [])]
-    backend = stranger(obj) | {"spec": present(clusterIP=spec.get("clusterIP"), ports=ports)}
+    backend = stranger(obj) | {"spec": non_empty(clusterIP=spec.get("clusterIP"), ports=ports)}
     as_backend = queries.backend(key.name, key.namespace)
     parts = _node_ports(obj)
-    if key.namespace == settings.namespace and marks.parent_of(obj):
+    if key.namespace == settings.namespace and well_known.parent_of(obj):
         return _proxy_service(obj, settings, parts | {"backend": Part(backend, (as_backend,))})
     if _concerns_us(obj, settings):
         return _member(obj, settings, parts | {"backend": Part(backend, (as_backend,))})
@@ -63,14 +63,14 @@ def _node_ports(obj: Object) -> dict[str, Part]:
 
 def _proxy_service(obj: Object, settings: ProxySettings, parts: dict[str, Part]) -> Projection:
     labels, terms = labels_of(obj), []
-    if labels.get(marks.PARENT_TYPE) in ("svc", "ingress") and obj["spec"].get("type") == "ClusterIP":
+    if labels.get(well_known.PARENT_TYPE) in ("svc", "ingress") and obj["spec"].get("type") == "ClusterIP":
         terms.append(queries.DNS_SERVICES)
-    if marks.DNS_FINALIZER in finalizers_of(obj):
+    if well_known.DNS_FINALIZER in finalizers_of(obj):
         terms.append(queries.DNS_RECORDED)
-    if (group := labels.get(marks.PROXY_GROUP)) and "deletionTimestamp" not in obj["metadata"]:
-        route = {"name": key_of(obj).name, "parent": marks.parent_of(obj), "ports": obj["spec"].get("ports", [])}
+    if (group := labels.get(well_known.PROXY_GROUP)) and "deletionTimestamp" not in obj["metadata"]:
+        route = {"name": key_of(obj).name, "parent": well_known.parent_of(obj), "ports": obj["spec"].get("ports", [])}
         parts["route"] = Part(route, (queries.egress_routes_of(group),))
-    return filed(slim(obj, "spec", "status"), settings, *terms, **parts)
+    return index(strip(obj, "spec", "status"), settings, *terms, **parts)
 
 
 def _concerns_us(obj: Object, settings: ProxySettings) -> bool:
@@ -78,7 +78,7 @@ def _concerns_us(obj: Object, settings: ProxySettings) -> bool:
     conditions = dig(obj, "status", "conditions") or []
     return (
         bool(intent_of(obj, settings).role)
-        or any(name in (marks.PROXY_GROUP, marks.APPLIED) for name in annotations_of(obj))
+        or any(name in (well_known.PROXY_GROUP, well_known.APPLIED) for name in annotations_of(obj))
         or annotations_of(obj).get(EXPOSE, "false") != "false"
         or any(name.startswith("tailscale.com/") for name in finalizers_of(obj))
         or any(condition["type"].startswith("Tailscale") for condition in conditions)
@@ -94,5 +94,5 @@ def _member(obj: Object, settings: ProxySettings, parts: dict[str, Part]) -> Pro
         terms += [queries.members_of(holding.group), queries.claimants_of(holding.hostname)]
         terms += [queries.holdings_in(holding.tailnet), queries.users_of(holding.tailnet)]
     if terms:
-        parts["member"] = Part(slim(obj, "spec"), tuple(dict.fromkeys(terms)))
-    return Projection({WHOLE: Part(slim(obj, "spec", "status"), (by_name(obj),)), **parts}, (key_of(obj),))
+        parts["member"] = Part(strip(obj, "spec"), tuple(dict.fromkeys(terms)))
+    return Projection({WHOLE: Part(strip(obj, "spec", "status"), (by_name(obj),)), **parts}, (key_of(obj),))

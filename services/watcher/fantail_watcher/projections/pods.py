@@ -1,8 +1,8 @@
 """Pods, why they do not run, and the Nodes under them."""
 
-from fantail import marks, queries
-from fantail.objects import Key, Object, annotations_of, dig, is_deleting, labels_of, name_of, pick, present
-from fantail.redaction import presentable
+from fantail import queries, well_known
+from fantail.objects import Key, Object, annotations_of, dig, is_deleting, labels_of, name_of, non_empty, pick
+from fantail.redaction import redact
 from fantail.settings import ProxySettings
 from fantail_watcher.cache import WHOLE, Part, Projection
 from fantail_watcher.projections.children import by_name, stranger
@@ -13,7 +13,7 @@ _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
 def pod(obj: Object, _settings: ProxySettings) -> Projection | None:
     if _is_official_operator(obj):
         return Projection({WHOLE: Part({"name": name_of(obj)}, (queries.OFFICIAL_PODS,))})
-    parent, status = marks.parent_of(obj), obj.get("status") or {}
+    parent, status = well_known.parent_of(obj), obj.get("status") or {}
     if not parent and labels_of(obj).get("app") != "nameserver":
         return None
     states = {condition["type"]: condition["status"] for condition in status.get("conditions") or []}
@@ -22,7 +22,7 @@ def pod(obj: Object, _settings: ProxySettings) -> Projection | None:
     failing = states.get("ContainersReady" if gates else "Ready") == "False"
     dead = is_deleting(obj) or failing or status.get("phase") in ("Failed", "Succeeded")
     vitals = {"ips": [entry["ip"] for entry in status.get("podIPs") or []], "dead": dead}
-    details = present(
+    details = non_empty(
         trouble=_trouble(status),
         ready=states.get("Ready") == "True",
         revision=labels_of(obj).get("controller-revision-hash"),
@@ -66,7 +66,7 @@ def _trouble(status: Object) -> str:
 
 
 def _described(what: str, cause: Object) -> str:
-    return presentable(": ".join(filter(None, [what, cause.get("reason"), cause.get("message")])))
+    return redact(": ".join(filter(None, [what, cause.get("reason"), cause.get("message")])))
 
 
 def refusal(event: Object, _settings: ProxySettings) -> Projection | None:
@@ -74,7 +74,7 @@ def refusal(event: Object, _settings: ProxySettings) -> Projection | None:
     if event.get("reason") != "FailedCreate" or about.get("kind") != "StatefulSet":
         return None
     body = {"uid": about.get("uid"), "at": event["metadata"].get("creationTimestamp", "")}
-    body["message"] = presentable(event.get("message", ""))
+    body["message"] = redact(event.get("message", ""))
     return Projection({WHOLE: Part(body, (queries.pod_refusals(about["name"]),))})
 
 

@@ -1,19 +1,19 @@
 """Secrets. Only what is named here leaves the watcher; keys are compared through their digests."""
 
-from fantail import marks, proxy_secrets, queries
-from fantail.objects import Object, annotations_of, dig, digest, json_object, labels_of, name_of, pick, present
+from fantail import proxy_secrets, queries, well_known
+from fantail.objects import Object, annotations_of, dig, digest, json_object, labels_of, name_of, non_empty, pick
 from fantail.queries import Query
 from fantail.settings import ProxySettings
 from fantail_watcher.cache import Part, Projection
-from fantail_watcher.projections.children import filed, slim
+from fantail_watcher.projections.children import index, strip
 
 _REPORTS = ("device_id", "device_fqdn", "device_ips", "pod_uid", "tailscale_capver", "https_endpoint")
 _CREDENTIALS = ("client_id", "client_secret", "audience", "api_key")
 
 
 def secret(obj: Object, settings: ProxySettings) -> Projection:
-    data, labels, parent = proxy_secrets.decoded(obj), labels_of(obj), marks.parent_of(obj)
-    body = slim(obj)
+    data, labels, parent = proxy_secrets.decoded(obj), labels_of(obj), well_known.parent_of(obj)
+    body = strip(obj)
     body["metadata"]["annotations"] = {k: v for k, v in annotations_of(obj).items() if k.startswith("fantail/")}
     body |= {"data": pick(data, *_REPORTS), "facts": _facts(data)}
     node_id = body["facts"].get("nodeId")
@@ -21,21 +21,21 @@ def secret(obj: Object, settings: ProxySettings) -> Projection:
     if not parent:
         if held := [name for name in _CREDENTIALS if data.get(name, "").strip()]:
             body["facts"] |= {"credentials": held, "edition": obj["metadata"].get("resourceVersion", "")}
-        return filed(body, settings, **device)
+        return index(body, settings, **device)
     body["data"] |= _config_files(data)
-    if labels.get(marks.SECRET_TYPE) == "certs":
-        return filed(body, settings, queries.certificates_of(labels.get(marks.PROXY_GROUP, "")))
+    if labels.get(well_known.SECRET_TYPE) == "certs":
+        return index(body, settings, queries.certificates_of(labels.get(well_known.PROXY_GROUP, "")))
     terms: list[Query] = [queries.DEVICES]
-    if tailnet := annotations_of(obj).get(marks.TAILNET):
+    if tailnet := annotations_of(obj).get(well_known.TAILNET):
         terms.append(queries.users_of(tailnet))
-    is_replica = parent.kind == "ProxyGroup" and labels.get(marks.SECRET_TYPE) == "state"
+    is_replica = parent.kind == "ProxyGroup" and labels.get(well_known.SECRET_TYPE) == "state"
     parts = _replica_parts(parent.name, body, data) if is_replica else {}
-    return filed(body, settings, *terms, **parts, **device)
+    return index(body, settings, *terms, **parts, **device)
 
 
 def _facts(data: dict[str, str]) -> Object:
     key, refused = proxy_secrets.auth_key(data), data.get(proxy_secrets.REISSUE_MARKER)
-    facts = present(
+    facts = non_empty(
         nodeId=proxy_secrets.node_id(data),
         loginName=str(dig(proxy_secrets.profile(data), "Config", "UserProfile", "LoginName") or ""),
         key=key and digest(key),

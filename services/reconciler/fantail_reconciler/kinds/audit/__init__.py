@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from fantail import marks, queries
-from fantail.conditions import Notice
-from fantail.intent import holding_of
+from fantail import queries, well_known
+from fantail.conditions import Event
 from fantail.objects import Key, Object, annotations_of, is_deleting, key_of, name_of, to_json
-from fantail.plan import Amend, Delete, Plan
+from fantail.plan import Delete, Patch, Plan
 from fantail.settings import ProxySettings
 from fantail.tailnet.model import Device, TailscaleService
+from fantail_kinds.intent import holding_of
 from fantail_reconciler import access, checks, identity
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.members import hosting, owners
-from fantail_reconciler.scene import Scene
 
 MOST_RESTARTS = 3
 MOST_RECLAIMS = 50
@@ -34,72 +34,74 @@ class Snapshot:
     api_servers: list[Key] = field(default_factory=list)
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
-    tailnet, found = key.name, await access.observe(scene, key.name)
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    tailnet, found = key.name, await access.observe(context, key.name)
     if found.unusable or found.unverified:
         return Snapshot(None)
-    about = Key("Tailnet", "", tailnet) if tailnet else Key("ConfigMap", scene.settings.namespace, identity.CONFIG_MAP)
-    seen = Snapshot(scene.settings.audit_seconds, await _glance(scene, about))
-    secrets, members, groups = await scene.glance(
+    about = (
+        Key("Tailnet", "", tailnet) if tailnet else Key("ConfigMap", context.settings.namespace, identity.CONFIG_MAP)
+    )
+    seen = Snapshot(context.settings.audit_seconds, await _glance(context, about))
+    secrets, members, groups = await context.read_untracked(
         queries.DEVICES, queries.holdings_in(tailnet), queries.every("ProxyGroup")
     )
-    devices = await scene.ask(tailnet, lambda client: client.list_devices())
+    devices = await context.ask(tailnet, lambda client: client.list_devices())
     seen.error = devices.error
     if devices.value is not None:
-        await _audit_devices(scene, seen, tailnet, secrets, {device.node_id: device for device in devices.value})
-        await _audit_services(scene, seen, tailnet, members)
+        await _audit_devices(context, seen, tailnet, secrets, {device.node_id: device for device in devices.value})
+        await _audit_services(context, seen, tailnet, members)
     servers = [group for group in groups if group["spec"]["type"] == "kube-apiserver"]
     seen.api_servers = [key_of(group) for group in servers if group["spec"].get("tailnet", "") == tailnet]
     return seen
 
 
-async def _glance(scene: Scene, key: Key | None) -> Object | None:
-    [found] = await scene.glance(queries.named(key.kind, key.name, key.namespace)) if key else [[]]
+async def _glance(context: RunContext, key: Key | None) -> Object | None:
+    [found] = await context.read_untracked(queries.named(key.kind, key.name, key.namespace)) if key else [[]]
     return next(iter(found), None)
 
 
 async def _audit_devices(
-    scene: Scene, seen: Snapshot, tailnet: str, secrets: list[Object], listed: dict[str, Device]
+    context: RunContext, seen: Snapshot, tailnet: str, secrets: list[Object], listed: dict[str, Device]
 ) -> None:
-    configs = [secret for secret in secrets if marks.TAGS in annotations_of(secret)]
-    here = [secret for secret in configs if annotations_of(secret).get(marks.TAILNET, "") == tailnet]
-    tags = {marks.parent_of(secret): annotations_of(secret)[marks.TAGS] for secret in here}
-    joined = [secret for secret in secrets if marks.parent_of(secret) in tags and secret["facts"].get("nodeId")]
+    configs = [secret for secret in secrets if well_known.TAGS in annotations_of(secret)]
+    here = [secret for secret in configs if annotations_of(secret).get(well_known.TAILNET, "") == tailnet]
+    tags = {well_known.parent_of(secret): annotations_of(secret)[well_known.TAGS] for secret in here}
+    joined = [secret for secret in secrets if well_known.parent_of(secret) in tags and secret["facts"].get("nodeId")]
     states = {secret["facts"]["nodeId"]: secret for secret in joined if "refusedKey" not in secret["facts"]}
     for node_id in states.keys() & listed.keys():
-        parent = marks.parent_of(states[node_id])
-        if set(listed[node_id].tags) != set(tags[parent].split(",")) and (obj := await _glance(scene, parent)):
+        parent = well_known.parent_of(states[node_id])
+        if set(listed[node_id].tags) != set(tags[parent].split(",")) and (obj := await _glance(context, parent)):
             seen.retagged.append((obj, listed[node_id], tags[parent]))
     missing = sorted(states.keys() - listed.keys())
     # When all are missing, credentials for the wrong tailnet are likelier than a purge. One Pod tells which.
     count = MOST_RESTARTS if states.keys() & listed.keys() else 1
-    start = int(scene.now) % len(missing) if missing else 0
+    start = int(context.now) % len(missing) if missing else 0
     for node_id in (missing[start:] + missing[:start])[:count]:
-        pod = await _glance(scene, key_of(states[node_id])._replace(kind="Pod"))
-        if pod and await _is_gone(scene, tailnet, node_id):
-            await scene.find(queries.device(node_id))  # Once it has been replaced, the next few follow at once.
-            seen.orphaned_pods.append((pod, await _glance(scene, marks.parent_of(states[node_id]))))
+        pod = await _glance(context, key_of(states[node_id])._replace(kind="Pod"))
+        if pod and await _is_gone(context, tailnet, node_id):
+            await context.find(queries.device(node_id))  # Once it has been replaced, the next few follow at once.
+            seen.orphaned_pods.append((pod, await _glance(context, well_known.parent_of(states[node_id]))))
 
 
-async def _is_gone(scene: Scene, tailnet: str, node_id: str) -> bool:
-    device = await scene.ask(tailnet, lambda client: client.get_device(node_id))
+async def _is_gone(context: RunContext, tailnet: str, node_id: str) -> bool:
+    device = await context.ask(tailnet, lambda client: client.get_device(node_id))
     return device.value is None and not device.error
 
 
-async def _audit_services(scene: Scene, seen: Snapshot, tailnet: str, members: list[Object]) -> None:
+async def _audit_services(context: RunContext, seen: Snapshot, tailnet: str, members: list[Object]) -> None:
     claimed = {f"svc:{record.hostname}": one for one in members if (record := holding_of(one)) and record.claim}
     if not claimed:
         return
-    listing = await scene.ask(tailnet, lambda client: client.list_services())
+    listing = await context.ask(tailnet, lambda client: client.list_services())
     seen.error = listing.error
     listed, owner = (
         {service.name: service for service in listing.value or []},
-        owners.Owner(await identity.observe(scene)),
+        owners.Owner(await identity.observe(context)),
     )
-    suspects = [name for name, one in claimed.items() if not _is_intact(listed.get(name), one, owner, scene.settings)]
+    suspects = [name for name, one in claimed.items() if not _is_intact(listed.get(name), one, owner, context.settings)]
     for name in [] if listing.error else suspects[:MOST_RECLAIMS]:
-        found = await hosting.look_up(scene, tailnet, name)
-        if not found.error and not _is_intact(found.value, claimed[name], owner, scene.settings):
+        found = await hosting.look_up(context, tailnet, name)
+        if not found.error and not _is_intact(found.value, claimed[name], owner, context.settings):
             seen.unclaimed.append(claimed[name])
 
 
@@ -118,20 +120,20 @@ def plan(seen: Snapshot) -> Plan:
     plan = Plan(subject=seen.subject, again=seen.seconds, wakes=seen.api_servers)
     if seen.error:
         plan.waiting, plan.retry, plan.wakes = f"cannot check the tailnet: {seen.error}", True, []
-        plan.notices.append(Notice("AuditFailed", plan.waiting))
+        plan.events.append(Event("AuditFailed", plan.waiting))
     for pod, parent in seen.orphaned_pods:
         plan.steps.append(Delete(pod))
         message = (
             f"the device of Pod {name_of(pod)} was deleted from the tailnet, so the Pod is restarted to join again"
         )
-        plan.remarks += [(parent, Notice("DeviceDeleted", message))] if parent else []
+        plan.other_events += [(parent, Event("DeviceDeleted", message))] if parent else []
     for parent, device, tags in seen.retagged:
         message = (
             f"device {device.name} has the tags {','.join(device.tags) or 'none'}, not {tags}; only an edit retags it"
         )
-        plan.remarks.append((parent, Notice("TagsDiffer", message)))
+        plan.other_events.append((parent, Event("TagsDiffer", message)))
     for member in seen.unclaimed:
         if record := holding_of(member):
             text = to_json(msgspec.structs.replace(record, claim=""))
-            plan.steps.append(Amend(member, {"metadata": {"annotations": {marks.APPLIED: text}}}))
+            plan.steps.append(Patch(member, {"metadata": {"annotations": {well_known.APPLIED: text}}}))
     return plan

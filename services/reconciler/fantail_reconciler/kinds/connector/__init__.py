@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from fantail import marks, syntax
-from fantail.api.connector import ConnectorSpec
-from fantail.conditions import fails, holds
+from fantail import validation, well_known
+from fantail.conditions import condition_false, condition_true
 from fantail.objects import Key, Object, dig, generation_of, is_deleting, name_of
 from fantail.plan import Plan
-from fantail_reconciler import access, family
+from fantail_kinds.resources.connector import ConnectorSpec
+from fantail_reconciler import access
+from fantail_reconciler import children as family
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds.connector import routes
 from fantail_reconciler.proxies import standalone
-from fantail_reconciler.scene import Scene
 
 READY = "ConnectorReady"
 
@@ -25,33 +26,33 @@ class Snapshot(NamedTuple):
     tailnet: access.Access
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
-    connector, children = await family.observe(scene, key)
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    connector, children = await family.observe(context, key)
     spec = msgspec.convert(dig(connector, "spec") or {}, ConnectorSpec)
     replicas = _count(spec) if connector else 0
     proxy = await standalone.observe(
-        scene, children, replicas=replicas, class_name=spec.proxy_class, tailnet=spec.tailnet
+        context, children, replicas=replicas, class_name=spec.proxy_class, tailnet=spec.tailnet
     )
-    return Snapshot(connector, spec, proxy, await access.observe(scene, spec.tailnet))
+    return Snapshot(connector, spec, proxy, await access.observe(context, spec.tailnet))
 
 
 def plan(seen: Snapshot) -> Plan:
     connector, spec, plan = seen.connector, seen.spec, Plan(subject=seen.connector)
-    not_ready = partial(fails, READY, generation=generation_of(connector))
+    not_ready = partial(condition_false, READY, generation=generation_of(connector))
     plan.if_failed = not_ready("ConnectorCreationFailed", "Failed creating Connector: ")
     if connector is None or is_deleting(connector):
         plan.if_failed = not_ready("ConnectorCreationFailed", "Failed deleting Connector: ")
-        if waiting := standalone.dismantle(plan, seen.proxy):
+        if waiting := standalone.teardown(plan, seen.proxy):
             return plan.wait(not_ready("ConnectorCreating", waiting))
-        plan.let_go(marks.FINALIZER)
+        plan.remove_finalizers(well_known.FINALIZER)
         return plan
     _report_devices(plan, seen)
     if not seen.tailnet.closing:
-        plan.hold(marks.FINALIZER)
+        plan.add_finalizer(well_known.FINALIZER)
     if problem := seen.tailnet.problem(connector):
         return plan.wait(not_ready("ConnectorCreationFailed", problem), event="ConnectorCreationFailed")
     if problems := routes.problems(spec):
-        message = f"Connector is invalid: {syntax.aggregate(problems)}"
+        message = f"Connector is invalid: {validation.aggregate(problems)}"
         return plan.wait(not_ready("ConnectorInvalid", message), event="ConnectorInvalid")
     if obstacle := seen.proxy.obstacle(_count(spec)):
         pending = seen.proxy.proxy_class.problem and not seen.proxy.proxy_class.missing
@@ -61,7 +62,7 @@ def plan(seen: Snapshot) -> Plan:
     plan.report(subnetRoutes=subnets, isExitNode=spec.exit_node, isAppConnector=spec.app_connector is not None)
     if wait := standalone.build(plan, seen.proxy, connector, _proxy(connector, seen)):
         return plan.wait(not_ready("ConnectorCreating", wait.message))
-    plan.report(holds(READY, "ConnectorCreated", generation=generation_of(connector)))
+    plan.report(condition_true(READY, "ConnectorCreated", generation=generation_of(connector)))
     return plan
 
 

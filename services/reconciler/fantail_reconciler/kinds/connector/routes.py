@@ -2,8 +2,8 @@
 
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
-from fantail import syntax
-from fantail.api.connector import ConnectorSpec
+from fantail import validation
+from fantail_kinds.resources.connector import ConnectorSpec
 
 _DEFAULTS = {ip_network("0.0.0.0/0"), ip_network("::/0")}
 _VIA = IPv6Network("fd7a:115c:a1e0:b1a::/64")  # Maps a site's IPv4 range into IPv6.
@@ -42,7 +42,7 @@ def _problem(text: str) -> str:
     except ValueError:
         route = None
     if route is None or not text.partition("/")[2].isdecimal() or "%" in text:
-        return f"route {syntax.quote(text)} is not a CIDR range"
+        return f"route {validation.quote(text)} is not a CIDR range"
     if ip_network(text.partition("/")[0]).network_address != route.network_address:
         return f"route {text} has host bits set; did you mean {route}?"
     if isinstance(route, IPv6Network) and route.subnet_of(_VIA):

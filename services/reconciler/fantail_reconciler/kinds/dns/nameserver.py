@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import msgspec
 
-from fantail import marks, queries, syntax
-from fantail.api.dnsconfig import Nameserver
-from fantail.conditions import fails, holds
-from fantail.objects import Key, Object, age_order, dig, finalizers_of, generation_of, is_deleting, name_of, present
+from fantail import queries, validation, well_known
+from fantail.conditions import condition_false, condition_true
+from fantail.objects import Key, Object, age_order, dig, finalizers_of, generation_of, is_deleting, name_of, non_empty
 from fantail.plan import Plan
-from fantail_reconciler import checks, family
-from fantail_reconciler.family import Family
-from fantail_reconciler.scene import Scene
+from fantail_kinds.resources.dnsconfig import Nameserver
+from fantail_reconciler import checks
+from fantail_reconciler import children as family
+from fantail_reconciler.children import Children
+from fantail_reconciler.context import RunContext
 
 READY = "NameserverReady"
 NAME, RECORDS = "nameserver", "dnsrecords"
@@ -22,39 +23,41 @@ _CHILDREN = [("ServiceAccount", NAME), ("Deployment", NAME), ("Service", NAME), 
 
 class Snapshot(NamedTuple):
     config: Object | None
-    family: Family
+    family: Children
     configs: list[Object]
     pods: list[Object]
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
-    config, children = await family.observe(scene, key)
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    config, children = await family.observe(context, key)
     children.owner = config
-    await children.look_for(scene, _CHILDREN)
-    return Snapshot(config, children, *await scene.gather(queries.every("DNSConfig"), queries.NAMESERVER_PODS))
+    await children.look_for(context, _CHILDREN)
+    return Snapshot(config, children, *await context.gather(queries.every("DNSConfig"), queries.NAMESERVER_PODS))
 
 
 def plan(seen: Snapshot) -> Plan:
     config, children, plan = seen.config, seen.family, Plan(subject=seen.config)
-    not_ready = partial(fails, READY, generation=generation_of(config))
+    not_ready = partial(condition_false, READY, generation=generation_of(config))
     plan.if_failed = not_ready("NameserverCreationFailed", "")
     if config is None or is_deleting(config):
         if steps := children.remove(*_CHILDREN):
-            plan.confirm_subject(children.parent)
+            plan.assert_subject_unchanged(children.parent)
             plan.steps += steps
-        plan.let_go(marks.FINALIZER)
+        plan.remove_finalizers(well_known.FINALIZER)
         return plan
-    first = min([*seen.configs, config], key=lambda one: (marks.FINALIZER not in finalizers_of(one), age_order(one)))
+    first = min(
+        [*seen.configs, config], key=lambda one: (well_known.FINALIZER not in finalizers_of(one), age_order(one))
+    )
     if name_of(first) != name_of(config):
         message = f"multiple DNSConfigs exist, and only one can: DNSConfig {name_of(first)} has the nameserver"
         return plan.wait(not_ready("MultipleDNSConfigsPresent", message), event="MultipleDNSConfigsPresent")
-    plan.hold(marks.FINALIZER)
+    plan.add_finalizer(well_known.FINALIZER)
     spec = msgspec.convert(config["spec"]["nameserver"], Nameserver)
     fixed, address = spec.service.cluster_ip, dig(children.get("Service", NAME), "spec", "clusterIP")
     malformed = (
-        fixed and not checks.is_address(fixed) and f"service.clusterIP {syntax.quote(fixed)} is not an IP address"
+        fixed and not checks.is_address(fixed) and f"service.clusterIP {validation.quote(fixed)} is not an IP address"
     )
-    if problem := malformed or children.clash():
+    if problem := malformed or children.name_conflict():
         return plan.wait(not_ready("NameserverCreationFailed", problem), event="NameserverCreationFailed")
     if fixed and address not in (None, fixed):  # A cluster IP cannot be edited.
         plan.steps += children.remove(("Service", NAME))
@@ -66,13 +69,13 @@ def plan(seen: Snapshot) -> Plan:
     troubles = [f"Pod {name_of(pod)} {trouble}" for pod in seen.pods if (trouble := pod["facts"].get("trouble"))]
     if troubles or not address:
         return plan.wait(not_ready("NameserverCreating", min(troubles, default="waiting for its Service")))
-    plan.report(holds(READY, "NameserverCreated", generation=generation_of(config)))
+    plan.report(condition_true(READY, "NameserverCreated", generation=generation_of(config)))
     return plan
 
 
-def _objects(children: Family, spec: Nameserver) -> list[Object]:
+def _objects(children: Children, spec: Nameserver) -> list[Object]:
     labels = {"app.kubernetes.io/name": "tailscale", "app.kubernetes.io/component": NAME}
-    labels[marks.PARENT_NAMESPACE] = children.namespace
+    labels[well_known.PARENT_NAMESPACE] = children.namespace
     app = {"app": NAME}
     deployment = {
         "replicas": 1 if spec.replicas is None else spec.replicas,
@@ -87,7 +90,7 @@ def _objects(children: Family, spec: Nameserver) -> list[Object]:
         children.new("ConfigMap", RECORDS, labels),
         children.new("Deployment", NAME, labels, spec=deployment),
         children.new(
-            "Service", NAME, labels, spec=present(selector=app, ports=ports, clusterIP=spec.service.cluster_ip)
+            "Service", NAME, labels, spec=non_empty(selector=app, ports=ports, clusterIP=spec.service.cluster_ip)
         ),
     ]
 
@@ -100,7 +103,7 @@ def _pod(spec: Nameserver) -> Object:
         "ports": [{"name": kind.lower(), "protocol": kind, "containerPort": PORT} for kind in ("TCP", "UDP")],
         "volumeMounts": [{"name": RECORDS, "mountPath": "/config"}],
     }
-    return present(
+    return non_empty(
         serviceAccountName=NAME,
         containers=[container],
         volumes=[{"name": RECORDS, "configMap": {"name": RECORDS}}],

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fantail import intent, marks, queries
+from fantail import queries, well_known
 from fantail.objects import (
     Key,
     Object,
@@ -15,9 +15,10 @@ from fantail.objects import (
     labels_of,
     to_json,
 )
-from fantail.plan import Amend, Plan
+from fantail.plan import Patch, Plan
+from fantail_kinds import intent
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds.dns.nameserver import RECORDS
-from fantail_reconciler.scene import Scene
 
 FILE = "records.json"
 RECORD_NAME = "tailscale.com/magic-dnsname"
@@ -35,19 +36,19 @@ class Snapshot(NamedTuple):
     proxies: list[Proxy]
 
 
-async def observe(scene: Scene, _key: Key) -> Snapshot:
-    config_map = await scene.get(Key("ConfigMap", scene.settings.namespace, RECORDS))
-    if config_map is None or is_deleting(config_map) or not marks.parent_of(config_map):
-        return Snapshot(None, [Proxy(service) for service in await scene.find(queries.DNS_RECORDED)])
-    services = await scene.find(queries.DNS_SERVICES)
-    parents = [marks.parent_of(service) or key_of(service) for service in services]
-    found = await scene.gather(*(queries.named(key.kind, key.name, key.namespace) for key in parents))
+async def observe(context: RunContext, _key: Key) -> Snapshot:
+    config_map = await context.get(Key("ConfigMap", context.settings.namespace, RECORDS))
+    if config_map is None or is_deleting(config_map) or not well_known.parent_of(config_map):
+        return Snapshot(None, [Proxy(service) for service in await context.find(queries.DNS_RECORDED)])
+    services = await context.find(queries.DNS_SERVICES)
+    parents = [well_known.parent_of(service) or key_of(service) for service in services]
+    found = await context.gather(*(queries.named(key.kind, key.name, key.namespace) for key in parents))
     names = [
         _name(one[0]) if one and not is_deleting(service) else "" for service, one in zip(services, found, strict=True)
     ]
     wanted = [key_of(service) for service, name in zip(services, names, strict=True) if name and _is_headless(service)]
     slices = dict(
-        zip(wanted, await scene.gather(*(queries.slices_of(key.name, key.namespace) for key in wanted)), strict=True)
+        zip(wanted, await context.gather(*(queries.slices_of(key.name, key.namespace) for key in wanted)), strict=True)
     )
     return Snapshot(
         config_map,
@@ -65,7 +66,7 @@ def _name(parent: Object) -> str:
 
 
 def _is_headless(service: Object) -> bool:
-    return marks.PROXY_GROUP not in labels_of(service)
+    return well_known.PROXY_GROUP not in labels_of(service)
 
 
 def _addresses(service: Object, slices: list[Object]) -> tuple[str, ...]:
@@ -84,19 +85,19 @@ def plan(seen: Snapshot) -> Plan:
     text = to_json({"version": "v1alpha1", "ip4": ip4} | ({"ip6": ip6} if ip6 else {}))
     stored = dig(seen.config_map, "data", FILE)
     if (stored or ip4 or ip6) and stored != f"sha256:{digest(text)}":
-        plan.amend({"data": {FILE: text}})
+        plan.patch({"data": {FILE: text}})
     plan.steps += filter(None, map(_mark, seen.proxies))
     return plan
 
 
-def _mark(proxy: Proxy) -> Amend | None:
+def _mark(proxy: Proxy) -> Patch | None:
     """The official operator finds records by these marks, should it take over again."""
     finalizers = finalizers_of(proxy.service)
-    has_both = (marks.DNS_FINALIZER in finalizers, annotations_of(proxy.service).get(RECORD_NAME, ""))
+    has_both = (well_known.DNS_FINALIZER in finalizers, annotations_of(proxy.service).get(RECORD_NAME, ""))
     if has_both == (bool(proxy.name), proxy.name):
         return None
-    others = [name for name in finalizers if name != marks.DNS_FINALIZER]
-    wanted = [*others, marks.DNS_FINALIZER] if proxy.name else others
-    return Amend(
+    others = [name for name in finalizers if name != well_known.DNS_FINALIZER]
+    wanted = [*others, well_known.DNS_FINALIZER] if proxy.name else others
+    return Patch(
         proxy.service, {"metadata": {"finalizers": wanted or None, "annotations": {RECORD_NAME: proxy.name or None}}}
     )

@@ -2,17 +2,18 @@
 
 from typing import NamedTuple
 
-from fantail import marks
-from fantail.conditions import Notice
-from fantail.intent import Intent, intent_of, tls_host
+from fantail import well_known
+from fantail.conditions import Event
 from fantail.objects import Key, Object, is_deleting
 from fantail.plan import Plan
 from fantail.settings import ProxySettings
-from fantail_reconciler import checks, family, serve
+from fantail_kinds.intent import Intent, intent_of, tls_host
+from fantail_reconciler import checks, serve
+from fantail_reconciler import children as family
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.members import certificates, hosting, leaving
 from fantail_reconciler.proxies import classes, standalone
 from fantail_reconciler.proxies.replica import Replica
-from fantail_reconciler.scene import Scene
 
 FORWARDING = "tailscale.com/experimental-forward-cluster-traffic-via-ingress"
 OWN_DOMAIN = "${TS_CERT_DOMAIN}"  # The proxy fills it in.
@@ -29,20 +30,20 @@ class Snapshot(NamedTuple):
     backends: serve.Backends
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
-    ingress, children = await family.observe(scene, key)
-    asked = intent_of(ingress, scene.settings) if ingress and not is_deleting(ingress) else Intent()
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    ingress, children = await family.observe(context, key)
+    asked = intent_of(ingress, context.settings) if ingress and not is_deleting(ingress) else Intent()
     alone = bool(asked.role and not asked.group)
-    class_name = classes.name_for(ingress, scene.settings) if ingress and alone else ""
+    class_name = classes.name_for(ingress, context.settings) if ingress and alone else ""
     return Snapshot(
         ingress,
         asked,
-        scene.settings,
+        context.settings,
         await standalone.observe(
-            scene, children, replicas=int(alone), class_name=class_name, listens=not serve.is_on(ingress, FORWARDING)
+            context, children, replicas=int(alone), class_name=class_name, listens=not serve.is_on(ingress, FORWARDING)
         ),
-        await hosting.observe(scene, ingress, asked, children),
-        serve.indexed(await scene.find(*serve.asks(ingress)) if ingress and asked.role else []),
+        await hosting.observe(context, ingress, asked, children),
+        serve.indexed(await context.find(*serve.asks(ingress)) if ingress and asked.role else []),
     )
 
 
@@ -50,14 +51,14 @@ def plan(seen: Snapshot) -> Plan:
     plan = Plan(subject=seen.ingress)
     if seen.ingress is None or not seen.asked.role:
         return _wait(plan, leaving.withdraw(plan, seen.proxy, seen.hosting))
-    plan.notices += checks.ignored(seen.ingress)
+    plan.events += checks.ignored(seen.ingress)
     return _on_group(plan, seen, seen.ingress) if seen.asked.group else _alone(plan, seen, seen.ingress)
 
 
 def _wait(plan: Plan, message: str, warning: str = "") -> Plan:
     if message:
         plan.waiting = message
-        plan.notices.append(Notice(warning or "ProxyPending", message, warning=bool(warning) or plan.retry))
+        plan.events.append(Event(warning or "ProxyPending", message, warning=bool(warning) or plan.retry))
     return plan
 
 
@@ -68,7 +69,7 @@ def _report_address(plan: Plan, hostname: str, ports: list[int]) -> None:
 
 
 def _alone(plan: Plan, seen: Snapshot, ingress: Object) -> Plan:
-    plan.hold(marks.FINALIZER)
+    plan.add_finalizer(well_known.FINALIZER)
     if problems := checks.hostname_problems(ingress) + checks.tag_problems(ingress, seen.settings):
         return _wait(plan, ", ".join(problems), "InvalidIngressConfiguration")
     if obstacle := seen.proxy.obstacle():
@@ -78,7 +79,7 @@ def _alone(plan: Plan, seen: Snapshot, ingress: Object) -> Plan:
     hosting.forget(plan, now=True)
     replica = seen.proxy.fleet.replica(0)
     handlers = serve.handlers(ingress, seen.backends, {tls_host(ingress), seen.asked.hostname, replica.fqdn})
-    plan.notices += handlers.notices
+    plan.events += handlers.events
     wait = None
     if handlers.by_path or seen.proxy.exists:
         wait = standalone.build(plan, seen.proxy, ingress, _proxy(seen, ingress, handlers.by_path))
@@ -122,17 +123,17 @@ def _proxy(seen: Snapshot, ingress: Object, handlers: dict[str, Object]) -> stan
 def _on_group(plan: Plan, seen: Snapshot, ingress: Object) -> Plan:
     hosted = seen.hosting
     if serve.is_on(ingress, serve.FUNNEL):
-        plan.notices.append(Notice("FunnelNotSupported", "a ProxyGroup cannot serve Funnel, so this is not public"))
+        plan.events.append(Event("FunnelNotSupported", "a ProxyGroup cannot serve Funnel, so this is not public"))
     if obstacle := hosting.obstacle(hosted):
-        hosting.endure(plan, hosted)
+        hosting.plan_while_blocked(plan, hosted)
         if not seen.proxy.exists and not hosted.advertising:
             _report_address(plan, "", [])
         return _wait(plan, obstacle.message, obstacle.event)
-    waiting = standalone.dismantle(plan, seen.proxy) or hosting.claim(plan, hosted)  # The device has the name.
+    waiting = standalone.teardown(plan, seen.proxy) or hosting.claim(plan, hosted)  # The device has the name.
     if not waiting:
-        plan.let_go(marks.FINALIZER, now=True)
+        plan.remove_finalizers(well_known.FINALIZER, now=True)
     handlers = serve.handlers(ingress, seen.backends, {tls_host(ingress), seen.asked.hostname, hosted.domain})
-    plan.notices += handlers.notices
+    plan.events += handlers.events
     issued = certificates.is_issued(hosted.family, hosted.domain)
     http = serve.serves_http(ingress) or serve.is_on(ingress, serve.HTTP_REDIRECT)
     served = hosted.advertising and hosted.held and hosted.held.hostname == seen.asked.hostname

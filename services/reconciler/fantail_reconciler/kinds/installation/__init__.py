@@ -2,15 +2,16 @@
 
 from typing import NamedTuple
 
-from fantail import marks
-from fantail.conditions import Notice
+from fantail import well_known
+from fantail.conditions import Event
 from fantail.objects import Key, Object, dig, to_json, uid_of
 from fantail.plan import Ensure, Plan
 from fantail.resources import manifest
 from fantail.settings import ProxySettings
-from fantail_reconciler import family, identity
+from fantail_reconciler import children as family
+from fantail_reconciler import identity
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds.installation import apiproxy
-from fantail_reconciler.scene import Scene
 
 
 class Snapshot(NamedTuple):
@@ -20,11 +21,11 @@ class Snapshot(NamedTuple):
     settings: ProxySettings
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
-    (_, children), (record_key, state_key) = await family.observe(scene, key), identity.keys(scene.settings)
-    record, state = await scene.get(record_key), await scene.get(state_key)
-    proxy = await apiproxy.observe(scene, children, record, state_key.name, state)
-    return Snapshot(record, dig(state, "facts", "nodeId") or "", proxy, scene.settings)
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    (_, children), (record_key, state_key) = await family.observe(context, key), identity.keys(context.settings)
+    record, state = await context.get(record_key), await context.get(state_key)
+    proxy = await apiproxy.observe(context, children, record, state_key.name, state)
+    return Snapshot(record, dig(state, "facts", "nodeId") or "", proxy, context.settings)
 
 
 def plan(seen: Snapshot) -> Plan:
@@ -37,13 +38,11 @@ def plan(seen: Snapshot) -> Plan:
     known = [*filter(None, [chosen, seen.device_id]), *identity.recorded(seen.record)] or [
         f"fantail-{uid_of(seen.record)}"
     ]
-    plan.amend({"metadata": {"annotations": {marks.OPERATOR_IDS: to_json(list(dict.fromkeys(known)))}}})
+    plan.patch({"metadata": {"annotations": {well_known.OPERATOR_IDS: to_json(list(dict.fromkeys(known)))}}})
     if seen.settings.api_server_proxy:
         plan.waiting, plan.address = apiproxy.build(plan, seen.proxy, seen.settings), seen.proxy.door.fqdn
     else:
-        plan.waiting = apiproxy.dismantle(plan, seen.proxy)
+        plan.waiting = apiproxy.teardown(plan, seen.proxy)
     if plan.waiting:
-        plan.notices.append(
-            Notice("APIServerProxyPending", plan.waiting, warning=not plan.waiting.startswith("waiting"))
-        )
+        plan.events.append(Event("APIServerProxyPending", plan.waiting, warning=not plan.waiting.startswith("waiting")))
     return plan

@@ -8,18 +8,19 @@ same tags, by which it learns who that address is.
 
 from typing import NamedTuple
 
-from fantail import marks
+from fantail import well_known
 from fantail.objects import Key, Object
 from fantail.plan import Ensure, LogOut, Plan
 from fantail.proxy_secrets import K8S_PROXY_FILE, k8s_proxy_config, tailscaled_config
 from fantail.resources import manifest
 from fantail.settings import ProxySettings
 from fantail_reconciler import rbac
-from fantail_reconciler.family import Family
-from fantail_reconciler.proxies import fleet, keys, template
-from fantail_reconciler.proxies.fleet import Fleet
+from fantail_reconciler.children import Children
+from fantail_reconciler.context import RunContext
+from fantail_reconciler.proxies import keys, template
+from fantail_reconciler.proxies import proxy_set as fleet
+from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
-from fantail_reconciler.scene import Scene
 
 NAME = "operator-apiserver-proxy"
 DOOR_CONFIG = f"{NAME}-door"
@@ -29,31 +30,31 @@ _FORGET_SERVE = {"preStop": {"exec": {"command": ["tailscale", "--socket=/tmp/ta
 
 
 class ApiProxy(NamedTuple):
-    fleet: Fleet
+    fleet: ProxySet
     door: Replica
     account: str
     has_account: bool
 
 
 async def observe(
-    scene: Scene, family: Family, keeper: Object | None, state_name: str, state: Object | None
+    context: RunContext, family: Children, record_owner: Object | None, state_name: str, state: Object | None
 ) -> ApiProxy:
-    ours = Fleet(family, NAME, "", scene.now, "{name}-{ordinal}-config", keeper=keeper)
-    account = rbac.IMPERSONATOR if scene.settings.api_server_proxy == "auth" else NAME
+    ours = ProxySet(family, NAME, "", context.now, "{name}-{ordinal}-config", record_owner=record_owner)
+    account = rbac.IMPERSONATOR if context.settings.api_server_proxy == "auth" else NAME
     names = [("Secret", DOOR_CONFIG), *((kind, NAME) for kind in ("Role", "RoleBinding", "ServiceAccount"))]
-    await ours.look(scene, 1, *names)
+    await ours.look(context, 1, *names)
     door = ours.replica(0)._replace(
         state_name=state_name, state=state, config_name=DOOR_CONFIG, config=family.get("Secret", DOOR_CONFIG)
     )
-    return ApiProxy(ours, door, account, account == NAME or bool(await scene.ours([("ServiceAccount", account)])))
+    return ApiProxy(ours, door, account, account == NAME or bool(await context.ours([("ServiceAccount", account)])))
 
 
-def dismantle(plan: Plan, seen: ApiProxy) -> str:
+def teardown(plan: Plan, seen: ApiProxy) -> str:
     """The door's device and Secret stay: they are the operator's ID, and its way back to the official operator."""
     if seen.door.config and not seen.fleet.stateful_set:
         config = Key("Secret", seen.fleet.family.namespace, DOOR_CONFIG)
         plan.steps.append(LogOut("", config, config))
-    return fleet.dismantle(plan, seen.fleet)
+    return fleet.teardown(plan, seen.fleet)
 
 
 def build(plan: Plan, seen: ApiProxy, settings: ProxySettings) -> str:
@@ -64,7 +65,7 @@ def build(plan: Plan, seen: ApiProxy, settings: ProxySettings) -> str:
     if obstacle := ours.obstacle(1):
         return obstacle
     tags, hostname = list(settings.operator_tags), settings.operator_hostname
-    fleet.keep_ledger(plan, ours)
+    fleet.record_devices(plan, ours)
     config = k8s_proxy_config(replica.name, settings.api_server_proxy, debug=settings.debug, issues_certificates=False)
     config |= {"ServerURL": settings.login_server, "Hostname": f"{hostname[:57]}-whois"}
     keys.write_config(
@@ -82,7 +83,7 @@ def build(plan: Plan, seen: ApiProxy, settings: ProxySettings) -> str:
     plan.steps += own_account if seen.account == NAME else family.remove(("ServiceAccount", NAME))
     plan.steps += rbac.grant(family, NAME, seen.account, rbac.proxy_rules([*ours.secrets_in_use(1), door.state_name]))
     plan.steps.append(family.ensure(_stateful_set(seen, settings)))
-    fleet.unstick(plan, ours)
+    fleet.replace_stuck_pods(plan, ours)
     wait = ours.wait([one for one in (replica, door) if not one.running])
     return wait.message if wait else ""
 
@@ -100,7 +101,7 @@ def _stateful_set(seen: ApiProxy, settings: ProxySettings) -> Object:
     door = {"name": "door", "image": settings.proxy_image, "env": variables, "volumeMounts": mounts}
     pod["containers"].append(door | {"lifecycle": _FORGET_SERVE})
     pod["volumes"] = [{"name": "door", "secret": {"secretName": DOOR_CONFIG}}]
-    labels = marks.child_labels(family.parent)
+    labels = well_known.child_labels(family.parent)
     spec = {
         "replicas": 1,
         "selector": {"matchLabels": labels},

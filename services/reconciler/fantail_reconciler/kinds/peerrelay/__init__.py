@@ -5,18 +5,20 @@ from typing import NamedTuple
 
 import msgspec
 
-from fantail import marks
-from fantail.api.peerrelay import PeerRelaySpec
-from fantail.conditions import fails, holds
-from fantail.objects import Key, Object, dig, generation_of, host_port, is_deleting, present
+from fantail import well_known
+from fantail.conditions import condition_false, condition_true
+from fantail.objects import Key, Object, dig, generation_of, host_port, is_deleting, non_empty
 from fantail.plan import Plan
 from fantail.proxy_secrets import tailscaled_config
 from fantail.settings import ProxySettings
-from fantail_reconciler import access, family
-from fantail_reconciler.proxies import classes, endpoints, fleet, keys, rollouts, staging, template
-from fantail_reconciler.proxies.fleet import Fleet
+from fantail_kinds.resources.peerrelay import PeerRelaySpec
+from fantail_reconciler import access
+from fantail_reconciler import children as family
+from fantail_reconciler.context import RunContext
+from fantail_reconciler.proxies import classes, endpoints, keys, rollouts, staging, template
+from fantail_reconciler.proxies import proxy_set as fleet
+from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
-from fantail_reconciler.scene import Scene
 
 READY = "PeerRelayReady"
 PORT = 41641
@@ -37,41 +39,43 @@ _FIXED = {
 class Snapshot(NamedTuple):
     relay: Object | None
     spec: PeerRelaySpec
-    fleet: Fleet
+    fleet: ProxySet
     tailnet: access.Access
     proxy_class: classes.Chosen
     settings: ProxySettings
     addresses: dict[int, list[str]]
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
-    relay, children = await family.observe(scene, key)
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    relay, children = await family.observe(context, key)
     spec = msgspec.convert(dig(relay, "spec") or {}, PeerRelaySpec)
-    ours = Fleet(children, f"peerrelay-{key.name}", spec.tailnet, scene.now, "{name}-{ordinal}-config", keeper=relay)
+    ours = ProxySet(
+        children, f"peerrelay-{key.name}", spec.tailnet, context.now, "{name}-{ordinal}-config", record_owner=relay
+    )
     replicas = ours.replicas(spec.replicas) if relay and not is_deleting(relay) else []
-    chosen = await classes.choose(scene, spec.proxy_class or scene.settings.default_class)
-    await ours.look(scene, len(replicas), *(("Service", one.name) for one in replicas), *rollouts.names(ours, chosen))
-    addresses = {replica.ordinal: await _addresses(scene, ours, replica) for replica in replicas}
-    return Snapshot(relay, spec, ours, await access.observe(scene, spec.tailnet), chosen, scene.settings, addresses)
+    chosen = await classes.choose(context, spec.proxy_class or context.settings.default_class)
+    await ours.look(context, len(replicas), *(("Service", one.name) for one in replicas), *rollouts.names(ours, chosen))
+    addresses = {replica.ordinal: await _addresses(context, ours, replica) for replica in replicas}
+    return Snapshot(relay, spec, ours, await access.observe(context, spec.tailnet), chosen, context.settings, addresses)
 
 
-async def _addresses(scene: Scene, ours: Fleet, replica: Replica) -> list[str]:
+async def _addresses(context: RunContext, ours: ProxySet, replica: Replica) -> list[str]:
     service, previous = ours.family.get("Service", replica.name), replica.setting("RelayServerStaticEndpoints")
-    return await endpoints.balancer_addresses(scene, service, previous)
+    return await endpoints.balancer_addresses(context, service, previous)
 
 
 def plan(seen: Snapshot) -> Plan:
     relay, spec, plan = seen.relay, seen.spec, Plan(subject=seen.relay)
-    not_ready = partial(fails, READY, generation=generation_of(relay))
+    not_ready = partial(condition_false, READY, generation=generation_of(relay))
     plan.if_failed = not_ready("CreationFailed", "")
     if relay is None or is_deleting(relay):
-        if waiting := fleet.dismantle(plan, seen.fleet):
+        if waiting := fleet.teardown(plan, seen.fleet):
             return plan.wait(not_ready("PodsPending", waiting))
-        plan.let_go(marks.FINALIZER)
+        plan.remove_finalizers(well_known.FINALIZER)
         return plan
     if problem := seen.tailnet.problem(relay):
         return plan.wait(not_ready("TailnetUnavailable", problem), event="TailnetUnavailable")
-    plan.hold(marks.FINALIZER)
+    plan.add_finalizer(well_known.FINALIZER)
     if spec.aws and len(spec.aws.elastic_ips) < spec.replicas:
         message = f"spec.aws.elasticIPs has {len(spec.aws.elastic_ips)} entries for {spec.replicas} replicas"
         return plan.wait(not_ready("AWSConfigInvalid", message), event="AWSConfigInvalid")
@@ -92,21 +96,21 @@ def plan(seen: Snapshot) -> Plan:
         )
     if wait:
         return plan.wait(not_ready("PodsPending", wait.message))
-    plan.report(holds(READY, READY, generation=generation_of(relay)))
+    plan.report(condition_true(READY, READY, generation=generation_of(relay)))
     return plan
 
 
 def _build(plan: Plan, seen: Snapshot, replicas: list[Replica]) -> None:
     ours, children = seen.fleet, seen.fleet.family
-    fleet.keep_ledger(plan, ours)
+    fleet.record_devices(plan, ours)
     for replica in replicas:
         label = {"tailscale.com/peer-relay-replica": str(replica.ordinal)}
         plan.steps.append(children.ensure(_service(seen, replica, label)))
         plan.steps.append(
-            children.ensure(children.new("Secret", replica.state_name, label | {marks.SECRET_TYPE: "state"}))
+            children.ensure(children.new("Secret", replica.state_name, label | {well_known.SECRET_TYPE: "state"}))
         )
         data = {"cap-142.hujson": _config(seen, replica)}
-        secret = children.new("Secret", replica.config_name, label | {marks.SECRET_TYPE: "config"}, data=data)
+        secret = children.new("Secret", replica.config_name, label | {well_known.SECRET_TYPE: "config"}, data=data)
         keys.write_config(plan, ours, replica, secret, seen.spec.tags or list(seen.settings.proxy_tags))
     staging.deploy(plan, ours, _stateful_set(seen, replicas), seen.proxy_class, rollouts.Style())
 
@@ -134,7 +138,7 @@ def _config(seen: Snapshot, replica: Replica) -> Object:
     hostname = f"{seen.spec.hostname_prefix or seen.fleet.family.parent.name}-{replica.ordinal}"
     static = [host_port(address, PORT) for address in seen.addresses[replica.ordinal]]
     config = tailscaled_config(seen.tailnet.login_url, hostname, accept_routes=False)
-    return config | present(RelayServerPort=PORT, RelayServerStaticEndpoints=static)
+    return config | non_empty(RelayServerPort=PORT, RelayServerStaticEndpoints=static)
 
 
 def _stateful_set(seen: Snapshot, replicas: list[Replica]) -> Object:
@@ -149,7 +153,7 @@ def _stateful_set(seen: Snapshot, replicas: list[Replica]) -> Object:
         "containers": [main | {"ports": [template.tcp_port("healthz", template.LOCAL_PORT)]}],
     }
     template.mount_configs(pod, {replica.name: replica.config_name for replica in replicas})
-    labels = marks.child_labels(seen.fleet.family.parent)
+    labels = well_known.child_labels(seen.fleet.family.parent)
     spec = {"serviceName": seen.fleet.name, "replicas": len(replicas), "selector": {"matchLabels": labels}}
     spec["template"] = {"metadata": {"labels": labels}, "spec": pod}
     return template.merge_class(seen.fleet.family.new("StatefulSet", seen.fleet.name, spec=spec), seen.proxy_class.spec)

@@ -3,13 +3,14 @@
 import json
 from typing import NamedTuple
 
-from fantail import intent, marks, queries
-from fantail.conditions import Notice
+from fantail import queries, well_known
+from fantail.conditions import Event
 from fantail.objects import Key, Object, age_order, dig, is_deleting, key_of, to_json
 from fantail.plan import Delete, Ensure, Plan
-from fantail.redaction import presentable
+from fantail.redaction import redact
 from fantail.resources import manifest
-from fantail_reconciler.scene import Scene
+from fantail_kinds import intent
+from fantail_reconciler.context import RunContext
 
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
 DIRECTIONS = ("ingress", "egress")
@@ -26,13 +27,13 @@ class Snapshot(NamedTuple):
     default_load_balancer: bool
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
+async def observe(context: RunContext, key: Key) -> Snapshot:
     names = [queries.named(kind, f"ts-{way}-{key.name}") for way in DIRECTIONS for kind in (POLICY, BINDING)]
     policies = [
-        found for found in await scene.find(queries.every("ProxyGroupPolicy", key.name)) if not is_deleting(found)
+        found for found in await context.find(queries.every("ProxyGroupPolicy", key.name)) if not is_deleting(found)
     ]
-    generated = {key_of(found): found for found in await scene.find(*names)}
-    return Snapshot(key.name, sorted(policies, key=age_order), generated, scene.settings.default_load_balancer)
+    generated = {key_of(found): found for found in await context.find(*names)}
+    return Snapshot(key.name, sorted(policies, key=age_order), generated, context.settings.default_load_balancer)
 
 
 def plan(seen: Snapshot) -> Plan:
@@ -42,7 +43,7 @@ def plan(seen: Snapshot) -> Plan:
         policy, binding = (seen.generated.get(Key(kind, "", name)) for kind in (POLICY, BINDING))
         if not _is_ours(name, policy, binding):
             plan.waiting = f"a {POLICY} or binding named {name} exists and belongs to something else"
-            plan.notices.append(Notice("NameTaken", plan.waiting))
+            plan.events.append(Event("NameTaken", plan.waiting))
         elif seen.policies:
             plan.steps += [Ensure(_policy(seen, name, direction), policy), Ensure(_binding(seen, name), binding)]
         else:
@@ -52,26 +53,26 @@ def plan(seen: Snapshot) -> Plan:
 
 def _is_ours(name: str, policy: Object | None, binding: Object | None) -> bool:
     """The official operator leaves no label on them, so they are known by what they say."""
-    about_groups = policy is None or marks.PROXY_GROUP in to_json(policy)
+    about_groups = policy is None or well_known.PROXY_GROUP in to_json(policy)
     return about_groups and dig(binding, "spec", "policyName") in (None, name)
 
 
 def _policy(seen: Snapshot, name: str, direction: str) -> Object:
     groups = sorted({group for policy in seen.policies for group in dig(policy, "spec", direction) or []})
-    new, old = (f"{obj}.metadata.annotations[{_literal(marks.PROXY_GROUP)}]" for obj in ("object", "oldObject"))
+    new, old = (f"{obj}.metadata.annotations[{_literal(well_known.PROXY_GROUP)}]" for obj in ("object", "oldObject"))
     # An object that keeps its group passes, or a tighter list would block the removal of its finalizers.
     unchanged = f"oldObject != null && {_asks('oldObject', direction, seen)} && {old} == {new}"
     expression = f"!({_asks('object', direction, seen)}) || {new} in {_literal(groups)} || ({unchanged})"
-    message = f'Annotation "{marks.PROXY_GROUP}" cannot be used on this resource in this namespace'
+    message = f'Annotation "{well_known.PROXY_GROUP}" cannot be used on this resource in this namespace'
     if groups:
-        message = presentable(f'If set, annotation "{marks.PROXY_GROUP}" must be one of [{", ".join(groups)}]', 4000)
+        message = redact(f'If set, annotation "{well_known.PROXY_GROUP}" must be one of [{", ".join(groups)}]', 4000)
     spec = {
         "failurePolicy": "Fail",
         "matchConstraints": {"resourceRules": [_INGRESSES, _SERVICES] if direction == "ingress" else [_SERVICES]},
         "matchConditions": None,
         "validations": [{"expression": expression, "message": message}],
     }
-    return manifest(POLICY, "", name, {"annotations": {GUARDS: marks.PROXY_GROUP}}, spec=spec)
+    return manifest(POLICY, "", name, {"annotations": {GUARDS: well_known.PROXY_GROUP}}, spec=spec)
 
 
 def _asks(obj: str, direction: str, seen: Snapshot) -> str:
@@ -82,7 +83,7 @@ def _asks(obj: str, direction: str, seen: Snapshot) -> str:
         f"request.kind.kind == 'Ingress' || ({expose} in {annotations} && {annotations}[{expose}] == 'true') || "
         f"(has({obj}.spec.loadBalancerClass) ? {obj}.spec.loadBalancerClass == 'tailscale' : {classless})"
     )
-    names_group = f"has({annotations}) && {_literal(marks.PROXY_GROUP)} in {annotations}"
+    names_group = f"has({annotations}) && {_literal(well_known.PROXY_GROUP)} in {annotations}"
     return f"{names_group} && {'' if direction == 'ingress' else '!'}({inward})"
 
 

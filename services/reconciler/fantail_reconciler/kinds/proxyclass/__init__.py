@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from fantail import marks, syntax
-from fantail.conditions import Notice, fails, holds
+from fantail import validation, well_known
+from fantail.conditions import Event, condition_false, condition_true
 from fantail.kube.patches import patched
 from fantail.objects import Key, Object, generation_of, is_deleting, to_json
 from fantail.plan import Plan
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.proxies import classes
-from fantail_reconciler.scene import Scene
 
 READY = "ProxyClassReady"
 
@@ -24,37 +24,37 @@ class Snapshot(NamedTuple):
     node_ports: classes.NodePorts | None = None  # If they were probed just now.
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
-    found = await scene.get(key)
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    found = await context.get(key)
     if found is None or is_deleting(found):
         return Snapshot(found)
     probed = None
     if classes.spec_of(found).static_endpoints and classes.NodePorts.read(found).generation != generation_of(found):
-        probed = classes.NodePorts(generation_of(found), *(await scene.outside.node_port_range() or ()))
-    return Snapshot(found, await classes.surroundings(scene, found), probed)
+        probed = classes.NodePorts(generation_of(found), *(await context.clients.node_port_range() or ()))
+    return Snapshot(found, await classes.surroundings(context, found), probed)
 
 
 def plan(seen: Snapshot) -> Plan:
     proxy_class, plan = seen.proxy_class, Plan(subject=seen.proxy_class)
     if proxy_class is None or is_deleting(proxy_class):
-        plan.let_go(marks.FINALIZER)
+        plan.remove_finalizers(well_known.FINALIZER)
         return plan
-    record = {"metadata": {"annotations": {marks.NODE_PORTS: to_json(seen.node_ports)}}} if seen.node_ports else {}
-    plan.hold(marks.FINALIZER, record)
+    record = {"metadata": {"annotations": {well_known.NODE_PORTS: to_json(seen.node_ports)}}} if seen.node_ports else {}
+    plan.add_finalizer(well_known.FINALIZER, record)
     variables = classes.spec_of(proxy_class).stateful_set.pod.tailscale_container.env
-    plan.notices += filter(None, (_warning(variable.name) for variable in variables))
+    plan.events += filter(None, (_warning(variable.name) for variable in variables))
     if problems := classes.problems(patched(proxy_class, record), seen.around):
-        message = f"ProxyClass is not valid: {syntax.aggregate(problems)}"
+        message = f"ProxyClass is not valid: {validation.aggregate(problems)}"
         return plan.wait(
-            fails(READY, "ProxyClassInvalid", message, generation_of(proxy_class)), event="ProxyClassInvalid"
+            condition_false(READY, "ProxyClassInvalid", message, generation_of(proxy_class)), event="ProxyClassInvalid"
         )
-    plan.report(holds(READY, "ProxyClassValid", generation=generation_of(proxy_class)))
+    plan.report(condition_true(READY, "ProxyClassValid", generation=generation_of(proxy_class)))
     return plan
 
 
-def _warning(variable: str) -> Notice | None:
+def _warning(variable: str) -> Event | None:
     if variable in _FATAL:
-        return Notice("CustomTSEnvVar", f"{variable} makes the proxy exit at start, since it has a config file")
+        return Event("CustomTSEnvVar", f"{variable} makes the proxy exit at start, since it has a config file")
     if variable.startswith("TS_") or variable.upper() in _OURS:
-        return Notice("CustomTSEnvVar", f"{variable} overrides how the operator sets up the proxy, and may break it")
+        return Event("CustomTSEnvVar", f"{variable} overrides how the operator sets up the proxy, and may break it")
     return None

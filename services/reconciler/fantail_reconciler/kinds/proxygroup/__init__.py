@@ -2,17 +2,18 @@
 
 from functools import partial
 
-from fantail import marks
-from fantail.conditions import Condition, Notice, fails, holds
-from fantail.configure import Configured
+from fantail import well_known
+from fantail.conditions import Condition, Event, condition_false, condition_true
 from fantail.kube.patches import patched
 from fantail.objects import Object, annotations_of, digest, generation_of, is_deleting, to_json
 from fantail.plan import Plan
+from fantail_kinds.configure import Configured
 from fantail_reconciler import rbac
 from fantail_reconciler.kinds.proxygroup import apiserver, egress, ingress, workload
 from fantail_reconciler.kinds.proxygroup.shared import Shared
 from fantail_reconciler.kinds.proxygroup.snapshot import Snapshot, observe
-from fantail_reconciler.proxies import endpoints, fleet, keys, metrics, rollouts, staging, template
+from fantail_reconciler.proxies import endpoints, keys, metrics, rollouts, staging, template
+from fantail_reconciler.proxies import proxy_set as fleet
 from fantail_reconciler.proxies.replica import Replica
 
 __all__ = ["observe", "plan"]
@@ -23,25 +24,25 @@ BATCH_SECONDS = 0.7  # Every write of the ConfigMap makes every replica reload i
 MOST_REFUSALS = 1000  # They share an annotation.
 
 _STYLES = {
-    "egress": rollouts.Style(marks.EGRESS_GATE, drains=True),
-    "ingress": rollouts.Style(marks.INGRESS_GATE, drains=True),
+    "egress": rollouts.Style(well_known.EGRESS_GATE, drains=True),
+    "ingress": rollouts.Style(well_known.INGRESS_GATE, drains=True),
     "kube-apiserver": rollouts.Style(drains=True, is_k8s_proxy=True),
 }
 
 
 def plan(seen: Snapshot) -> Plan:
     subject, plan = seen.subject, Plan(subject=seen.subject)
-    not_ready = partial(fails, READY, generation=generation_of(subject))
+    not_ready = partial(condition_false, READY, generation=generation_of(subject))
     plan.if_failed = not_ready(FAILED, "")
     if subject is None or is_deleting(subject):
-        if waiting := (seen.front and apiserver.release(plan, seen.front)) or fleet.dismantle(plan, seen.fleet):
+        if waiting := (seen.front and apiserver.release(plan, seen.front)) or fleet.teardown(plan, seen.fleet):
             return plan.wait(not_ready(CREATING, waiting))
-        plan.let_go(marks.FINALIZER, marks.API_SERVER_FINALIZER)
+        plan.remove_finalizers(well_known.FINALIZER, well_known.API_SERVER_FINALIZER)
         return plan
     _report_devices(plan, seen)
     unready = _obstacle(seen, subject)
     if not seen.tailnet.problem(subject):
-        plan.hold(marks.FINALIZER)
+        plan.add_finalizer(well_known.FINALIZER)
     if seen.decided and not unready:
         _build(plan, seen, subject, seen.decided)
     elif seen.fleet.stateful_set and not seen.fleet.obstacle(0):
@@ -52,12 +53,12 @@ def plan(seen: Snapshot) -> Plan:
     if seen.decided is None:
         plan.retry = True
         message = endpoints.UNANSWERED
-        if annotations_of(seen.fleet.stateful_set).get(marks.CONFIGURED) != _edition(seen):
+        if annotations_of(seen.fleet.stateful_set).get(well_known.CONFIGURED) != _edition(seen):
             return plan.wait(not_ready(CREATING, message))
-        plan.notices.append(Notice("ConfigServiceUnavailable", f"its config stays as it is: {message}"))
+        plan.events.append(Event("ConfigServiceUnavailable", f"its config stays as it is: {message}"))
     if waiting_for := _waiting(seen, generation_of(subject)):
         return plan.wait(not_ready(*waiting_for))
-    plan.report(holds(READY, READY, generation=generation_of(subject)))
+    plan.report(condition_true(READY, READY, generation=generation_of(subject)))
     return plan
 
 
@@ -87,7 +88,7 @@ def _build(plan: Plan, seen: Snapshot, subject: Object, decided: Configured) -> 
     family, name, replicas = seen.fleet.family, seen.group.name, seen.fleet.replicas(seen.group.size)
     overlays = _serve_members(plan, seen, subject, replicas)
     endpoints.provide(plan, seen.fleet, len(replicas), seen.proxy_class, decided)
-    fleet.keep_ledger(plan, seen.fleet)
+    fleet.record_devices(plan, seen.fleet)
     for replica, chosen in zip(replicas, decided.replicas, strict=True):
         _write_secrets(plan, seen, replica, chosen.file, patched(chosen.config, overlays[replica.name]))
     if seen.account == name:
@@ -98,7 +99,7 @@ def _build(plan: Plan, seen: Snapshot, subject: Object, decided: Configured) -> 
     else:
         pod = workload.tailscaled_pod(name, seen.spec.type, replicas, decided.port, seen.settings)
     wanted = workload.stateful_set(seen.fleet, seen.spec.type, len(replicas), pod, seen.proxy_class)
-    wanted["metadata"]["annotations"][marks.CONFIGURED] = _edition(seen)
+    wanted["metadata"]["annotations"][well_known.CONFIGURED] = _edition(seen)
     if seen.is_api_server:
         endpoints.roll_on_change(plan, seen.fleet, wanted, decided)
     staging.deploy(plan, seen.fleet, wanted, seen.proxy_class, _STYLES[seen.spec.type])
@@ -111,7 +112,7 @@ def _carry_on(plan: Plan, seen: Snapshot, subject: Object) -> None:
     """The replicas stay as they are, but members come and go, and keys are reissued, all the same."""
     configured = [(replica, found) for replica in seen.fleet.existing() if (found := replica.current_config())]
     overlays = _serve_members(plan, seen, subject, [replica for replica, _ in configured])
-    fleet.keep_ledger(plan, seen.fleet)
+    fleet.record_devices(plan, seen.fleet)
     for replica, (file, config) in configured:
         _write_secrets(plan, seen, replica, file, patched(config, overlays[replica.name]))
 
@@ -131,7 +132,7 @@ def _serve_members(plan: Plan, seen: Snapshot, subject: Object, replicas: list[R
         shared = ingress.configure(plan, seen.members, replicas, family.get("ConfigMap", name))
     wanted = family.new("ConfigMap", name, binaryData={**shared.files, **own})
     refused = dict(list(shared.refused.items())[:MOST_REFUSALS])
-    wanted["metadata"]["annotations"][marks.REFUSED] = to_json(refused) if refused else None
+    wanted["metadata"]["annotations"][well_known.REFUSED] = to_json(refused) if refused else None
     plan.steps.append(family.ensure(wanted))
     plan.rest = BATCH_SECONDS if any(shared.files.values()) else 0.0
     return {replica.name: {"AdvertiseServices": shared.advertised.get(replica.name) or None} for replica in replicas}
@@ -139,9 +140,9 @@ def _serve_members(plan: Plan, seen: Snapshot, subject: Object, replicas: list[R
 
 def _write_secrets(plan: Plan, seen: Snapshot, replica: Replica, file: str, config: Object) -> None:
     family = seen.fleet.family
-    secret = family.new("Secret", replica.config_name, {marks.SECRET_TYPE: "config"}, data={file: config})
+    secret = family.new("Secret", replica.config_name, {well_known.SECRET_TYPE: "config"}, data={file: config})
     keys.write_config(plan, seen.fleet, replica, secret, seen.tags)
-    plan.steps.append(family.ensure(family.new("Secret", replica.state_name, {marks.SECRET_TYPE: "state"})))
+    plan.steps.append(family.ensure(family.new("Secret", replica.state_name, {well_known.SECRET_TYPE: "state"})))
 
 
 def _edition(seen: Snapshot) -> str:

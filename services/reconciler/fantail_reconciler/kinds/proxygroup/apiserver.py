@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-from fantail import marks, queries
-from fantail.conditions import Condition, Notice, fails, holds
-from fantail.objects import Object, dig, generation_of, present, uid_of
+from fantail import queries, well_known
+from fantail.conditions import Condition, Event, condition_false, condition_true
+from fantail.objects import Object, dig, generation_of, non_empty, uid_of
 from fantail.plan import Plan
 from fantail.tailnet.model import TailscaleService
 from fantail_reconciler import identity
-from fantail_reconciler.family import Family
+from fantail_reconciler.children import Children
+from fantail_reconciler.context import Lookup, RunContext
 from fantail_reconciler.members import certificates, owners
 from fantail_reconciler.members.groups import Group
-from fantail_reconciler.scene import Lookup, Scene
 
 VALID, CONFIGURED = "KubeAPIServerProxyValid", "KubeAPIServerProxyConfigured"
 
@@ -20,7 +20,7 @@ VALID, CONFIGURED = "KubeAPIServerProxyValid", "KubeAPIServerProxyConfigured"
 @dataclass
 class Front:
     group: Group
-    family: Family
+    family: Children
     tailnet: str
     hostname: str  # Empty when the group is going.
     owner: owners.Owner
@@ -43,22 +43,24 @@ class Front:
     @property
     def refusal(self) -> str:
         unsupported = self.error if self.listing and self.listing.unsupported else ""
-        return unsupported or owners.refusal(self.found.value, self.owner) or self.family.clash()
+        return unsupported or owners.refusal(self.found.value, self.owner) or self.family.name_conflict()
 
 
-async def observe(scene: Scene, group: Group, family: Family, tailnet: str, hostname: str) -> Front:
-    resource = present(kind="ProxyGroup", name=group.name, uid=group.outline and uid_of(group.outline))
-    seen = Front(group, family, tailnet, hostname, owners.Owner(await identity.observe(scene), resource))
+async def observe(context: RunContext, group: Group, family: Children, tailnet: str, hostname: str) -> Front:
+    resource = non_empty(kind="ProxyGroup", name=group.name, uid=group.outline and uid_of(group.outline))
+    seen = Front(group, family, tailnet, hostname, owners.Owner(await identity.observe(context), resource))
     if seen.owner.ids and (group.running or not hostname):
         # Only a listing finds the names that it had before.
-        seen.listing = await scene.ask(tailnet, lambda client: client.list_services())
+        seen.listing = await context.ask(tailnet, lambda client: client.list_services())
         if hostname and not seen.listing.error:
             listed = next((service for service in seen.listing.value or [] if service.name == seen.name), None)
-            seen.found = Lookup(listed) if listed else await scene.ask(tailnet, lambda api: api.get_service(seen.name))
+            seen.found = (
+                Lookup(listed) if listed else await context.ask(tailnet, lambda api: api.get_service(seen.name))
+            )
     if hostname:
-        seen.reports = await scene.find(queries.entry(group.name, seen.name))
+        seen.reports = await context.find(queries.entry(group.name, seen.name))
     is_ours = hostname and seen.listing and not seen.error and not seen.refusal
-    await certificates.adopt(scene, family, seen.domain if is_ours else "")
+    await certificates.adopt(context, family, seen.domain if is_ours else "")
     return seen
 
 
@@ -70,22 +72,22 @@ def serve(plan: Plan, seen: Front, subject: Object, tags: list[str], account: st
         plan.report(url=None)
         return None
     if seen.refusal:
-        plan.report(fails(VALID, "KubeAPIServerProxyInvalid", seen.refusal, generation), url=None)
-        plan.notices.append(Notice("InvalidTailscaleService", seen.refusal))
+        plan.report(condition_false(VALID, "KubeAPIServerProxyInvalid", seen.refusal, generation), url=None)
+        plan.events.append(Event("InvalidTailscaleService", seen.refusal))
         plan.retry = not seen.listing.unsupported
         return None
     if seen.error:  # What was served before still is.
-        plan.notices.append(Notice("TailscaleServiceFailed", seen.error))
+        plan.events.append(Event("TailscaleServiceFailed", seen.error))
         plan.retry = True
         return None
-    plan.hold(marks.API_SERVER_FINALIZER)
+    plan.add_finalizer(well_known.API_SERVER_FINALIZER)
     if writes := owners.claim(seen.tailnet, seen.name, seen.found.value, seen.owner, ["tcp:443"], tags):
         plan.steps += writes
         plan.recheck = True
     plan.steps += certificates.steps(seen.family, seen.domain, seen.group.name, account)
     _release_others(plan, seen)
     plan.address = f"https://{seen.domain}" if seen.group.advertising(seen.reports) else ""
-    plan.report(holds(VALID, VALID, generation=generation), url=plan.address or None)
+    plan.report(condition_true(VALID, VALID, generation=generation), url=plan.address or None)
     issued = certificates.is_issued(seen.family, seen.domain)
     return {"AdvertiseServices": [seen.name] if issued else None, "APIServerProxy": {"ServiceName": seen.name}}
 
@@ -100,8 +102,8 @@ def readiness(seen: Front, generation: int) -> Condition:
     count = 0 if seen.refusal else seen.group.advertising(seen.reports)
     message = f"{count}/{seen.group.size} proxy backends ready and advertising"
     if count:
-        return holds(CONFIGURED, CONFIGURED, message, generation)
-    not_ready = partial(fails, CONFIGURED, "KubeAPIServerProxyNoBackends", generation=generation)
+        return condition_true(CONFIGURED, CONFIGURED, message, generation)
+    not_ready = partial(condition_false, CONFIGURED, "KubeAPIServerProxyNoBackends", generation=generation)
     if cause := seen.refusal or seen.error or seen.group.idleness():
         return not_ready(f"{message}: {cause}")
     issued = certificates.is_issued(seen.family, seen.domain)
@@ -122,5 +124,5 @@ def release(plan: Plan, seen: Front) -> str:
 def _release_others(plan: Plan, seen: Front) -> None:
     for service in (seen.listing.value if seen.listing else None) or []:
         if service.name != seen.name and seen.owner.owns(service):
-            plan.confirm_subject(seen.family.parent)
+            plan.assert_subject_unchanged(seen.family.parent)
             plan.steps += owners.release(seen.tailnet, service, seen.owner)

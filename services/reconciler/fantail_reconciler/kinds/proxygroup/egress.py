@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from fantail import marks, queries
-from fantail.intent import intent_of
+from fantail import queries, well_known
 from fantail.objects import Key, Object, age_order, digest, finalizers_of, is_deleting, key_of
 from fantail.settings import ProxySettings
 from fantail.view import View
+from fantail_kinds.intent import intent_of
 from fantail_reconciler.kinds.proxygroup.shared import Shared, entries_in, rendered
 from fantail_reconciler.members import rules
 from fantail_reconciler.proxies.standalone import child_name
@@ -55,7 +55,7 @@ def configure(seen: Members, group: str, settings: ProxySettings, config_map: Ob
 def _asks(member: Object, group: str, settings: ProxySettings) -> bool:
     if intent_of(member, settings)[:2] != ("egress", group) or is_deleting(member):
         return False
-    return marks.FINALIZER in finalizers_of(member) and not rules.egress_problems(member, settings)
+    return well_known.FINALIZER in finalizers_of(member) and not rules.egress_problems(member, settings)
 
 
 def _ports_of(route: Object) -> Ports:

@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field
 
 from fantail import queries
-from fantail.intent import Holding, holding_of, intent_of, tls_host
 from fantail.objects import Key, Object, age_order, dig, is_deleting, key_of, name_of, to_json
 from fantail.plan import Plan
 from fantail.settings import ProxySettings
 from fantail.tailnet.model import TailscaleService
+from fantail_kinds.intent import Holding, holding_of, intent_of, tls_host
 from fantail_reconciler import identity, serve
+from fantail_reconciler.context import Lookup, RunContext
 from fantail_reconciler.kinds.proxygroup.shared import Shared, entries_in, rendered
 from fantail_reconciler.members import claims, owners, rules
 from fantail_reconciler.members.groups import Group
 from fantail_reconciler.proxies.replica import Replica
-from fantail_reconciler.scene import Lookup, Scene
 
 SERVE, FORWARD = "serve-config.json", "ingress-config.json"
 FILES = {"Ingress": SERVE, "Service": FORWARD}
@@ -35,35 +35,35 @@ class Members:
     ids: list[str] = field(default_factory=list)
 
 
-async def observe(scene: Scene, group: Group) -> Members:
+async def observe(context: RunContext, group: Group) -> Members:
     asked = (queries.members_of, queries.entries_of, queries.certificates_of, queries.ingress_reports_of)
-    members, entries, secrets, reports = await scene.gather(*(query(group.name) for query in asked))
+    members, entries, secrets, reports = await context.gather(*(query(group.name) for query in asked))
     seen = Members(
         group,
-        scene.settings,
-        _by_slot(members, group.name, scene.settings),
+        context.settings,
+        _by_slot(members, group.name, context.settings),
         {(file, name): value for file in FILES.values() for name, value in entries_in(entries, file).items()},
         {name_of(secret).partition(".")[0] for secret in secrets if secret["facts"].get("certificate")},
         {report["replica"]: report for report in reports},
     )
     services = [key_of(member) for (file, _), member in seen.by_slot.items() if file == FORWARD]
-    slices = await scene.gather(*(queries.slices_of(key.name, key.namespace) for key in services))
+    slices = await context.gather(*(queries.slices_of(key.name, key.namespace) for key in services))
     seen.ready = {key for key, found in zip(services, slices, strict=True) if any(one["ready"] for one in found)}
     backends = [query for (file, _), member in seen.by_slot.items() if file == SERVE for query in serve.asks(member)]
-    seen.backends = serve.indexed(await scene.find(*backends))
-    await _observe_abandoned(scene, seen)
+    seen.backends = serve.indexed(await context.find(*backends))
+    await _observe_abandoned(context, seen)
     return seen
 
 
-async def _observe_abandoned(scene: Scene, seen: Members) -> None:
+async def _observe_abandoned(context: RunContext, seen: Members) -> None:
     """An entry is the last trace of a member that went without us, as when its finalizer was removed by hand."""
     unclaimed = {slot: slot[1].removeprefix("svc:") for slot in seen.entries if slot not in seen.by_slot}
-    rivals = await claims.claimants(scene, *unclaimed.values())
+    rivals = await claims.claimants(context, *unclaimed.values())
     wanted = {place for rival in rivals for place in (rival.holds, rival.asks)}
     slots = [slot for slot, hostname in unclaimed.items() if (seen.group.tailnet, hostname) not in wanted]
     if slots:
-        seen.ids = await identity.observe(scene)
-        listing = await scene.ask(seen.group.tailnet, lambda client: client.list_services())
+        seen.ids = await identity.observe(context)
+        listing = await context.ask(seen.group.tailnet, lambda client: client.list_services())
         by_name = {service.name: service for service in listing.value or []}
         error = "" if listing.unsupported else listing.error
         seen.abandoned = {slot: Lookup(by_name.get(slot[1]), error) for slot in slots}

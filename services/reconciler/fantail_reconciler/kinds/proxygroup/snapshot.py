@@ -4,18 +4,19 @@ from dataclasses import dataclass
 
 import msgspec
 
-from fantail import marks, syntax
-from fantail.api.proxygroup import ProxyGroupSpec
-from fantail.configure import Configure, Configured
+from fantail import validation, well_known
 from fantail.objects import Key, Object, dig, finalizers_of, is_deleting
 from fantail.settings import ProxySettings
-from fantail_reconciler import access, family, rbac
-from fantail_reconciler.family import Name
+from fantail_kinds.configure import Configure, Configured
+from fantail_kinds.resources.proxygroup import ProxyGroupSpec
+from fantail_reconciler import access, rbac
+from fantail_reconciler import children as family
+from fantail_reconciler.children import Name
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds.proxygroup import apiserver, egress, ingress, workload
 from fantail_reconciler.members import certificates, groups
 from fantail_reconciler.proxies import classes, endpoints, metrics, rollouts
-from fantail_reconciler.proxies.fleet import Fleet
-from fantail_reconciler.scene import Scene
+from fantail_reconciler.proxies.proxy_set import ProxySet
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Snapshot:
     subject: Object | None
     spec: ProxyGroupSpec
     group: groups.Group
-    fleet: Fleet
+    fleet: ProxySet
     settings: ProxySettings
     tailnet: access.Access
     proxy_class: classes.Chosen = classes.Chosen()  # noqa: RUF009
@@ -47,7 +48,7 @@ class Snapshot:
     def problem(self) -> str:
         """Why it cannot work as it is written."""
         pod = self.proxy_class.spec.stateful_set.pod
-        image = syntax.image_repository(pod.tailscale_container.image).rpartition("/")[2]
+        image = validation.image_repository(pod.tailscale_container.image).rpartition("/")[2]
         if not self.may_impersonate:
             where = f"{self.settings.namespace}/{rbac.IMPERSONATOR}"
             return f"auth mode needs ServiceAccount {where}; set apiServerProxyConfig.allowImpersonation in the chart"
@@ -60,31 +61,31 @@ class Snapshot:
         return self.fleet.obstacle(self.group.size)
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
-    subject, children = await family.observe(scene, key)
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    subject, children = await family.observe(context, key)
     spec = msgspec.convert(dig(subject, "spec") or {"type": "egress"}, ProxyGroupSpec)
     children.owner = subject
-    fleet = Fleet(children, key.name, spec.tailnet, scene.now, "{name}-{ordinal}-config", keeper=subject)
-    group, tailnet = await groups.observe(scene, key.name), await access.observe(scene, spec.tailnet)
-    seen = Snapshot(subject, spec, group, fleet, scene.settings, tailnet)
+    fleet = ProxySet(children, key.name, spec.tailnet, context.now, "{name}-{ordinal}-config", record_owner=subject)
+    group, tailnet = await groups.observe(context, key.name), await access.observe(context, spec.tailnet)
+    seen = Snapshot(subject, spec, group, fleet, context.settings, tailnet)
     if subject is None or is_deleting(subject):
-        await fleet.look(scene, 0)
-        if marks.API_SERVER_FINALIZER in finalizers_of(subject) or certificates.held(children):
-            seen.front = await apiserver.observe(scene, group, children, fleet.home(), "")
+        await fleet.look(context, 0)
+        if well_known.API_SERVER_FINALIZER in finalizers_of(subject) or certificates.held(children):
+            seen.front = await apiserver.observe(context, group, children, fleet.home(), "")
         return seen
-    seen.proxy_class = await classes.choose(scene, spec.proxy_class or scene.settings.default_class)
-    await fleet.look(scene, group.size, *_names(seen))
+    seen.proxy_class = await classes.choose(context, spec.proxy_class or context.settings.default_class)
+    await fleet.look(context, group.size, *_names(seen))
     if seen.account != group.name:
-        seen.may_impersonate = bool(await scene.ours([("ServiceAccount", seen.account)]))
+        seen.may_impersonate = bool(await context.ours([("ServiceAccount", seen.account)]))
     if seen.is_api_server:
         hostname = spec.kube_api_server.hostname or key.name
-        seen.front = await apiserver.observe(scene, group, children, fleet.home(), hostname)
+        seen.front = await apiserver.observe(context, group, children, fleet.home(), hostname)
     elif spec.type == "egress":
-        seen.members = await egress.observe(scene, key.name)
+        seen.members = await egress.observe(context, key.name)
     else:
-        seen.members = await ingress.observe(scene, group)
+        seen.members = await ingress.observe(context, group)
     if not (tailnet.problem(subject) or seen.proxy_class.problem or seen.problem()):
-        seen.decided = await scene.outside.configure(await _request(scene, seen))
+        seen.decided = await context.clients.configure(await _request(context, seen))
     return seen
 
 
@@ -100,9 +101,9 @@ def _names(seen: Snapshot) -> list[Name]:
     return names + rollouts.names(seen.fleet, seen.proxy_class)
 
 
-async def _request(scene: Scene, seen: Snapshot) -> Configure:
+async def _request(context: RunContext, seen: Snapshot) -> Configure:
     ours, count = seen.fleet, seen.group.size
-    request = await endpoints.request(scene, ours, count, seen.proxy_class, ignores_port=seen.is_api_server)
+    request = await endpoints.request(context, ours, count, seen.proxy_class, ignores_port=seen.is_api_server)
     return msgspec.structs.replace(
-        request, group=seen.spec, login_url=seen.tailnet.login_url, debug=scene.settings.debug
+        request, group=seen.spec, login_url=seen.tailnet.login_url, debug=context.settings.debug
     )

@@ -1,11 +1,11 @@
 """A group's StatefulSet."""
 
-from fantail import marks
+from fantail import well_known
 from fantail.objects import Object
 from fantail.settings import ProxySettings
 from fantail_reconciler.proxies import template
 from fantail_reconciler.proxies.classes import Chosen
-from fantail_reconciler.proxies.fleet import Fleet
+from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
 
 _DRAIN = {"path": "/internal-egress-services-preshutdown", "port": template.LOCAL_PORT, "scheme": "HTTP"}
@@ -16,7 +16,7 @@ def config_map_name(group: str, kind: str) -> str:
     return f"{group}-{kind}-config"
 
 
-def stateful_set(fleet: Fleet, kind: str, count: int, pod: Object, chosen: Chosen) -> Object:
+def stateful_set(fleet: ProxySet, kind: str, count: int, pod: Object, chosen: Chosen) -> Object:
     proxy_class = chosen.spec
     template.add_listeners(pod, proxy_class, ipv6=fleet.uses_ipv6())
     if kind != "egress":
@@ -25,7 +25,7 @@ def stateful_set(fleet: Fleet, kind: str, count: int, pod: Object, chosen: Chose
     drains = kind == "egress" and not chosen.moves_listener
     if drains:
         pod["containers"][0]["lifecycle"] = {"preStop": {"httpGet": _DRAIN}}
-    labels = marks.child_labels(fleet.family.parent)
+    labels = well_known.child_labels(fleet.family.parent)
     meta: Object = {"name": fleet.name, "namespace": fleet.family.namespace, "labels": labels}
     meta |= {"deletionGracePeriodSeconds": DRAIN_SECONDS if drains else 10}
     spec = {"replicas": count, "selector": {"matchLabels": labels}, "template": {"metadata": meta, "spec": pod}}

@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 import msgspec
 
-from fantail import marks, syntax
-from fantail.api.recorder import RecorderSpec
-from fantail.conditions import Notice, fails, holds
+from fantail import validation, well_known
+from fantail.conditions import Event, condition_false, condition_true
 from fantail.objects import Key, Object, dig, generation_of, is_deleting, name_of
 from fantail.plan import Plan
 from fantail.proxy_secrets import BARE_KEY_FILE
 from fantail.tailnet.model import Device
-from fantail_reconciler import access, family, rbac
+from fantail_kinds.resources.recorder import RecorderSpec
+from fantail_reconciler import access, rbac
+from fantail_reconciler import children as family
+from fantail_reconciler.context import Lookup, RunContext
 from fantail_reconciler.kinds.recorder import workload
-from fantail_reconciler.proxies import fleet, keys
-from fantail_reconciler.proxies.fleet import Fleet
+from fantail_reconciler.proxies import keys
+from fantail_reconciler.proxies import proxy_set as fleet
+from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
-from fantail_reconciler.scene import Lookup, Scene
 
 READY = "RecorderReady"
 
@@ -25,51 +27,51 @@ READY = "RecorderReady"
 class Snapshot(NamedTuple):
     recorder: Object | None
     spec: RecorderSpec
-    fleet: Fleet
+    fleet: ProxySet
     tailnet: access.Access
     account: str
     tags: list[str]
     devices: list[tuple[Replica, Lookup[Device]]]
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
-    recorder, children = await family.observe(scene, key)
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    recorder, children = await family.observe(context, key)
     spec = msgspec.convert(dig(recorder, "spec") or {}, RecorderSpec)
     children.owner = recorder
-    ours = Fleet(children, key.name, spec.tailnet, scene.now, "{name}-auth-{ordinal}", keeper=recorder)
+    ours = ProxySet(children, key.name, spec.tailnet, context.now, "{name}-auth-{ordinal}", record_owner=recorder)
     account = spec.stateful_set.pod.service_account.name or key.name
-    await ours.look(scene, spec.replicas, ("ServiceAccount", account), ("Role", key.name), ("RoleBinding", key.name))
+    await ours.look(context, spec.replicas, ("ServiceAccount", account), ("Role", key.name), ("RoleBinding", key.name))
     wanted = spec.replicas if recorder and not is_deleting(recorder) else 0
     joined = [replica for replica in ours.existing() if replica.node_id and replica.ordinal < wanted]
-    devices = [(replica, await _device(scene, ours.home(), replica.node_id)) for replica in joined]
-    tags = spec.tags or list(scene.settings.proxy_tags)
-    return Snapshot(recorder, spec, ours, await access.observe(scene, spec.tailnet), account, tags, devices)
+    devices = [(replica, await _device(context, ours.home(), replica.node_id)) for replica in joined]
+    tags = spec.tags or list(context.settings.proxy_tags)
+    return Snapshot(recorder, spec, ours, await access.observe(context, spec.tailnet), account, tags, devices)
 
 
-async def _device(scene: Scene, tailnet: str, node_id: str) -> Lookup[Device]:
-    return await scene.ask(tailnet, lambda client: client.get_device(node_id))
+async def _device(context: RunContext, tailnet: str, node_id: str) -> Lookup[Device]:
+    return await context.ask(tailnet, lambda client: client.get_device(node_id))
 
 
 def plan(seen: Snapshot) -> Plan:
     recorder, plan = seen.recorder, Plan(subject=seen.recorder)
-    not_ready = partial(fails, READY, generation=generation_of(recorder))
+    not_ready = partial(condition_false, READY, generation=generation_of(recorder))
     plan.if_failed = not_ready("RecorderCreationFailed", "")
     if recorder is None or is_deleting(recorder):
-        if waiting := fleet.dismantle(plan, seen.fleet):
+        if waiting := fleet.teardown(plan, seen.fleet):
             return plan.wait(not_ready("RecorderCreating", waiting))
-        plan.let_go(marks.FINALIZER)
+        plan.remove_finalizers(well_known.FINALIZER)
         return plan
     if problem := seen.tailnet.problem(recorder):
         return plan.wait(not_ready("RecorderTailnetUnavailable", problem), event="RecorderTailnetUnavailable")
-    plan.hold(marks.FINALIZER)
+    plan.add_finalizer(well_known.FINALIZER)
     _report_devices(plan, seen)
-    if problem := syntax.aggregate(_problems(seen.spec)) or seen.fleet.obstacle(seen.spec.replicas):
+    if problem := validation.aggregate(_problems(seen.spec)) or seen.fleet.obstacle(seen.spec.replicas):
         return plan.wait(not_ready("RecorderInvalid", f"Recorder is invalid: {problem}"), event="RecorderInvalid")
     replicas = seen.fleet.replicas(seen.spec.replicas)
     _build(plan, seen, replicas)
     if wait := seen.fleet.wait([replica for replica in replicas if not replica.logged_in]):
         return plan.wait(not_ready("RecorderCreating", wait.message))
-    plan.report(holds(READY, "RecorderCreated", generation=generation_of(recorder)))
+    plan.report(condition_true(READY, "RecorderCreated", generation=generation_of(recorder)))
     return plan
 
 
@@ -80,12 +82,12 @@ def _problems(spec: RecorderSpec) -> list[str]:
     if spec.replicas > 1 and not spec.storage.s3:
         found.append("more than one replica needs storage.s3")
     annotations = spec.stateful_set.pod.service_account.annotations
-    return found + syntax.annotation_problems(".spec.statefulSet.pod.serviceAccount.annotations", annotations)
+    return found + validation.annotation_problems(".spec.statefulSet.pod.serviceAccount.annotations", annotations)
 
 
 def _build(plan: Plan, seen: Snapshot, replicas: list[Replica]) -> None:
     ours, children = seen.fleet, seen.fleet.family
-    fleet.keep_ledger(plan, ours)
+    fleet.record_devices(plan, ours)
     for replica in replicas:
         keys.write_config(
             plan, ours, replica, children.new("Secret", replica.config_name, data={BARE_KEY_FILE: {}}), seen.tags
@@ -100,12 +102,12 @@ def _build(plan: Plan, seen: Snapshot, replicas: list[Replica]) -> None:
     former = [name_of(other) for other in children.all("ServiceAccount") if name_of(other) != seen.account]
     plan.steps += children.remove(*(("ServiceAccount", name) for name in former))
     fleet.shrink(plan, ours, len(replicas))
-    fleet.unstick(plan, ours)
+    fleet.replace_stuck_pods(plan, ours)
 
 
 def _report_devices(plan: Plan, seen: Snapshot) -> None:
     if error := next((lookup.error for _, lookup in seen.devices if lookup.error), ""):
-        plan.notices.append(Notice("DeviceLookupFailed", error))
+        plan.events.append(Event("DeviceLookupFailed", error))
         plan.retry = True
         return
     devices = {}

@@ -1,18 +1,18 @@
 """A Recorder's StatefulSet."""
 
-from fantail import marks
-from fantail.api.recorder import RecorderSpec
-from fantail.objects import Object, present
+from fantail import well_known
+from fantail.objects import Object, non_empty
+from fantail_kinds.resources.recorder import RecorderSpec
 from fantail_reconciler.proxies import template
-from fantail_reconciler.proxies.fleet import Fleet
+from fantail_reconciler.proxies.proxy_set import ProxySet
 
 IMAGE = "tailscale/tsrecorder:v1.102.3"
 
 
-def stateful_set(fleet: Fleet, spec: RecorderSpec, account: str, login_url: str) -> Object:
+def stateful_set(fleet: ProxySet, spec: RecorderSpec, account: str, login_url: str) -> Object:
     given = spec.stateful_set.pod
     pod: Object = {"serviceAccountName": account, "containers": [_container(spec, login_url)]}
-    pod |= {"volumes": [{"name": "data", "emptyDir": {}}]} | present(
+    pod |= {"volumes": [{"name": "data", "emptyDir": {}}]} | non_empty(
         affinity=given.affinity,
         securityContext=given.security_context,
         imagePullSecrets=given.image_pull_secrets,
@@ -22,7 +22,7 @@ def stateful_set(fleet: Fleet, spec: RecorderSpec, account: str, login_url: str)
     for replica in fleet.replicas(spec.replicas):
         source = {"secretName": replica.config_name, "items": [{"key": "authkey", "path": "authkey"}]}
         template.mount(pod, f"authkey-{replica.ordinal}", f"/etc/tailscaled/{replica.name}", secret=source)
-    labels = given.labels | marks.child_labels(fleet.family.parent)
+    labels = given.labels | well_known.child_labels(fleet.family.parent)
     meta = {"name": fleet.name, "namespace": fleet.family.namespace, "labels": labels, "annotations": given.annotations}
     body = {"replicas": spec.replicas, "selector": {"matchLabels": labels}, "template": {"metadata": meta, "spec": pod}}
     wanted = fleet.family.new("StatefulSet", fleet.name, spec=body)
@@ -45,7 +45,7 @@ def _container(spec: RecorderSpec, login_url: str) -> Object:
         TSRECORDER_UI=spec.enable_ui and "true",
     )
     credentials = s3 and s3.credentials.secret.name
-    return present(
+    return non_empty(
         name="recorder",
         image=given.image or IMAGE,
         imagePullPolicy=given.image_pull_policy,

@@ -1,11 +1,14 @@
 """Service: exposed or egress, with a proxy of its own or on a group. One key sees all four, so a move is one plan."""
 
-from fantail import marks
-from fantail.conditions import Notice, Status, fails
+from fantail import well_known
+from fantail.conditions import Event, Status, condition_false
 from fantail.objects import annotations_of, is_deleting
 from fantail.plan import Plan
 from fantail_reconciler import checks
-from fantail_reconciler.kinds.service import alone, egress, hosted, routed
+from fantail_reconciler.kinds.service import egress
+from fantail_reconciler.kinds.service import group_egress as routed
+from fantail_reconciler.kinds.service import group_ingress as hosted
+from fantail_reconciler.kinds.service import standalone as alone
 from fantail_reconciler.kinds.service.snapshot import Snapshot, observe
 from fantail_reconciler.members import leaving
 
@@ -17,7 +20,7 @@ CONDITIONS = (alone.READY, routed.VALID, routed.CONFIGURED, routed.READY, hosted
 def plan(seen: Snapshot) -> Plan:
     plan, asked = Plan(subject=seen.service, status=Status(drops=CONDITIONS)), seen.asked
     if seen.service and not is_deleting(seen.service):
-        plan.notices += checks.ignored(seen.service)
+        plan.events += checks.ignored(seen.service)
     if seen.service is None or not asked.role:
         return _withdraw(plan, seen)
     is_routed = asked.role == "egress" and bool(asked.group)
@@ -29,11 +32,11 @@ def plan(seen: Snapshot) -> Plan:
 
 
 def _withdraw(plan: Plan, seen: Snapshot) -> Plan:
-    plan.if_failed = fails(alone.READY, "ProxyFailed", "failed to clean up: ")
+    plan.if_failed = condition_false(alone.READY, "ProxyFailed", "failed to clean up: ")
     egress.remove_others(plan, seen.family)
     if waiting := leaving.withdraw(plan, seen.proxy, seen.hosting):
-        return plan.wait(fails(alone.READY, "ProxyPending", waiting))
-    if seen.service and not is_deleting(seen.service) and annotations_of(seen.service).get(marks.PROXY_GROUP):
+        return plan.wait(condition_false(alone.READY, "ProxyPending", waiting))
+    if seen.service and not is_deleting(seen.service) and annotations_of(seen.service).get(well_known.PROXY_GROUP):
         plan.waiting = "it names a ProxyGroup, but is neither exposed nor has a tailnet target"
-        plan.notices.append(Notice("NothingToServe", plan.waiting))
+        plan.events.append(Event("NothingToServe", plan.waiting))
     return plan

@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
-from fantail import marks, queries
+from fantail import queries, well_known
 from fantail.objects import Object, dig, is_deleting, labels_of, name_of, uid_of
 from fantail.plan import Plan, Step
-from fantail_reconciler.family import Family, Name
+from fantail_reconciler.children import Children, Name
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.members import groups, rules
 from fantail_reconciler.proxies.replica import Replica
 from fantail_reconciler.proxies.standalone import child_name
 from fantail_reconciler.proxies.template import LOCAL_PORT
-from fantail_reconciler.scene import Scene
 
 _SERVING = {"ready": True, "serving": True, "terminating": False}
 
@@ -60,41 +60,45 @@ class Route(NamedTuple):
         return same_target and rules.port_map(report) == rules.port_map(self.entry)
 
 
-async def observe(scene: Scene, family: Family, wanted_group: str) -> list[Route]:
+async def observe(context: RunContext, family: Children, wanted_group: str) -> list[Route]:
     """The route that it asks for, if any, and then those that it has besides."""
-    own = [child for child in family.all("Service") if marks.PROXY_GROUP in labels_of(child) and not is_deleting(child)]
-    places = [(labels_of(child)[marks.PROXY_GROUP], name_of(child)) for child in own]
+    own = [
+        child
+        for child in family.all("Service")
+        if well_known.PROXY_GROUP in labels_of(child) and not is_deleting(child)
+    ]
+    places = [(labels_of(child)[well_known.PROXY_GROUP], name_of(child)) for child in own]
     if wanted_group:
         fresh = (wanted_group, child_name(family.parent, wanted_group))
         first = next((place for place in places if place[0] == wanted_group), fresh)
         places = [first, *(place for place in places if place != first)]
-    return [await _route(scene, family, group, name) for group, name in places]
+    return [await _route(context, family, group, name) for group, name in places]
 
 
-async def _route(scene: Scene, family: Family, group: str, name: str) -> Route:
+async def _route(context: RunContext, family: Children, group: str, name: str) -> Route:
     entries = [queries.entry(group, entry) for entry in rules.entry_names(family.parent)]
     names = [("Service", name), *_slice_names(name)]
-    await scene.gather(*groups.asks(group), *entries, *family.unknown(names))
-    await family.look_for(scene, names)
+    await context.gather(*groups.asks(group), *entries, *family.unknown(names))
+    await family.look_for(context, names)
     entry, reports, limit = None, {}, ""
-    for answer in await scene.gather(*entries):
+    for answer in await context.gather(*entries):
         for item in answer:
             if item["kind"] == "Entry" and rules.route_of(item["value"]) == name:
                 entry, reports = item["value"], {one["replica"]: one for one in answer if one["kind"] == "Report"}
             elif item["kind"] == "Refusal":
                 limit = rules.LIMITS.get(item["limit"], "")
-    return Route(await groups.observe(scene, group), name, family.get("Service", name), entry, reports, limit)
+    return Route(await groups.observe(context, group), name, family.get("Service", name), entry, reports, limit)
 
 
-def keep_up(family: Family, route: Route, service: Object | None = None) -> list[Step]:
+def keep_up(family: Children, route: Route, service: Object | None = None) -> list[Step]:
     """Without `service`, whose ports it is to get, the route stays as it is and only its endpoints follow."""
-    labels = {marks.PROXY_GROUP: route.group.name, "tailscale.com/svc-type": "egress"}
+    labels = {well_known.PROXY_GROUP: route.group.name, "tailscale.com/svc-type": "egress"}
     ports, steps = dig(route.service, "spec", "ports"), list[Step]()
     if service:
         ports = _ports(service, rules.port_map(route.entry or {}))
         spec = {"type": "ClusterIP", "ipFamilyPolicy": "PreferDualStack", "ports": ports}
         steps.append(family.ensure(family.new("Service", route.name, labels, spec=spec)))
-    labels |= {marks.SERVICE_NAME: route.name, marks.SLICE_MANAGER: "tailscale.com"}
+    labels |= {well_known.SERVICE_NAME: route.name, well_known.SLICE_MANAGER: "tailscale.com"}
     for address_type in dig(route.service, "spec", "ipFamilies") or []:
         endpoints = [
             {"addresses": [address], "hostname": uid_of(replica.pod), "conditions": _SERVING}
@@ -108,12 +112,12 @@ def keep_up(family: Family, route: Route, service: Object | None = None) -> list
     return steps
 
 
-def remove_others(plan: Plan, family: Family, kept: Route | None = None) -> None:
+def remove_others(plan: Plan, family: Children, kept: Route | None = None) -> None:
     """Remove every route but one. A group drops an entry once its ClusterIP Service has gone."""
     spared = [("Service", kept.name), *_slice_names(kept.name)] if kept else []
-    found = [name for name, child in family.children.items() if marks.PROXY_GROUP in labels_of(child)]
+    found = [name for name, child in family.children.items() if well_known.PROXY_GROUP in labels_of(child)]
     if steps := family.remove(*sorted(name for name in found if name not in spared)):
-        plan.confirm_subject(family.parent)
+        plan.assert_subject_unchanged(family.parent)
         plan.steps += steps
 
 

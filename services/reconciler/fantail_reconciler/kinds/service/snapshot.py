@@ -3,21 +3,21 @@
 from typing import NamedTuple
 
 from fantail import queries
-from fantail.intent import Intent, intent_of
 from fantail.objects import Key, Object, is_deleting
 from fantail.settings import ProxySettings
-from fantail_reconciler import family
+from fantail_kinds.intent import Intent, intent_of
+from fantail_reconciler import children as family
+from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds.service import egress
 from fantail_reconciler.members import hosting
 from fantail_reconciler.proxies import classes, standalone
-from fantail_reconciler.scene import Scene
 
 
 class Snapshot(NamedTuple):
     service: Object | None
     asked: Intent
     settings: ProxySettings
-    family: family.Family
+    family: family.Children
     proxy: standalone.Standalone
     routes: list[egress.Route]
     hosting: hosting.Hosting
@@ -27,22 +27,22 @@ class Snapshot(NamedTuple):
         return f"{child}.{self.settings.namespace}.svc.{self.settings.cluster_domain}"
 
 
-async def observe(scene: Scene, key: Key) -> Snapshot:
-    service, children = await family.observe(scene, key)
-    asked = intent_of(service, scene.settings) if service and not is_deleting(service) else Intent()
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    service, children = await family.observe(context, key)
+    asked = intent_of(service, context.settings) if service and not is_deleting(service) else Intent()
     alone = bool(service and asked.role and not asked.group)
-    class_name = classes.name_for(service, scene.settings) if service and alone else ""
+    class_name = classes.name_for(service, context.settings) if service and alone else ""
     hosted = asked.role == "exposed" and asked.group
-    slices = await scene.find(queries.slices_of(key.name, key.namespace)) if hosted else []
+    slices = await context.find(queries.slices_of(key.name, key.namespace)) if hosted else []
     return Snapshot(
         service,
         asked,
-        scene.settings,
+        context.settings,
         children,
         await standalone.observe(
-            scene, children, replicas=int(alone), class_name=class_name, listens=asked.role == "exposed"
+            context, children, replicas=int(alone), class_name=class_name, listens=asked.role == "exposed"
         ),
-        await egress.observe(scene, children, asked.group if asked.role == "egress" else ""),
-        await hosting.observe(scene, service, asked, children),
+        await egress.observe(context, children, asked.group if asked.role == "egress" else ""),
+        await hosting.observe(context, service, asked, children),
         has_backend=any(found["ready"] for found in slices),
     )

@@ -1,0 +1,49 @@
+"""The live clients behind a Scene."""
+
+import re
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import anyio
+
+from fantail.kube.client import Kube
+from fantail.kube.errors import KubeError
+from fantail.resources import manifest
+from fantail.tailnet.client import TailnetClient
+from fantail.view import View
+from fantail_kinds.configure import Configure, Configured
+from fantail_reconciler.tailnets import Tailnets
+
+RESOLVE_SECONDS = 5.0
+
+
+class LiveClients:
+    def __init__(
+        self, kube: Kube, namespace: str, tailnets: Tailnets, ask: Callable[[Configure], Awaitable[Configured | None]]
+    ) -> None:
+        self._kube, self._namespace, self._tailnets, self._ask = kube, namespace, tailnets, ask
+
+    async def tailnet(self, view: View, name: str) -> TailnetClient:
+        return await self._tailnets.client(view, name)
+
+    async def configure(self, request: Configure) -> Configured | None:
+        return await self._ask(request)
+
+    async def node_port_range(self) -> tuple[int, int] | None:
+        """The API server names the range when it refuses a port outside it. A dry run skips that check."""
+        spec = {"type": "NodePort", "ports": [{"port": 1, "nodePort": 777777}]}
+        try:
+            await self._kube.create(manifest("Service", self._namespace, "test-node-port-range", spec=spec))
+        except KubeError as error:
+            if not 400 <= error.status < 429:
+                raise
+            if found := re.search(r"range of valid ports is (\d+)-(\d+)", str(error)):
+                return int(found[1]), int(found[2])
+        return None
+
+    async def resolve(self, hostname: str) -> list[str]:
+        with anyio.move_on_after(RESOLVE_SECONDS), suppress(OSError, UnicodeError):
+            found = await anyio.getaddrinfo(hostname, None, family=socket.AF_INET)
+            return sorted({address[0] for *_, address in found})
+        return []

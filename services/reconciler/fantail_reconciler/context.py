@@ -1,0 +1,50 @@
+"""What a kind can observe: the cluster through the watcher, and a few things beyond it."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
+
+from fantail.settings import ProxySettings
+from fantail.tailnet.errors import RateLimited, TailnetError, Unavailable, Unsupported
+from fantail.view import Source, View
+from fantail_kinds.configure import Configure, Configured
+
+if TYPE_CHECKING:
+    from fantail.tailnet.client import TailnetClient
+
+_Answer = TypeVar("_Answer")
+
+
+class ExternalClients(Protocol):
+    async def tailnet(self, view: View, name: str) -> "TailnetClient":
+        """The client of a Tailnet; the empty name is the operator's own."""
+
+    async def node_port_range(self) -> tuple[int, int] | None: ...
+
+    async def configure(self, request: Configure) -> Configured | None:
+        """None while k8s-proxy-config does not answer."""
+
+    async def resolve(self, hostname: str) -> list[str]:
+        """A name's IPv4 addresses, or none if the lookup fails."""
+
+
+class Lookup(NamedTuple, Generic[_Answer]):
+    """What a tailnet said. A failure is data too, so that a plan can report it and do the rest."""
+
+    value: _Answer | None = None
+    error: str = ""
+    unsupported: bool = False
+    transient: bool = False
+
+
+class RunContext(View):
+    def __init__(self, source: Source, settings: ProxySettings, now: float, clients: ExternalClients) -> None:
+        super().__init__(source, settings, now)
+        self.clients = clients
+
+    async def ask(self, tailnet: str, call: Callable[["TailnetClient"], Awaitable[_Answer | None]]) -> Lookup[_Answer]:
+        try:
+            return Lookup(await call(await self.clients.tailnet(self, tailnet)))
+        except TailnetError as error:
+            return Lookup(
+                None, str(error), isinstance(error, Unsupported), isinstance(error, Unavailable | RateLimited)
+            )

@@ -1,0 +1,44 @@
+"""DNSConfig: the nameserver that resolves MagicDNS names inside the cluster."""
+
+from typing import Annotated
+
+from msgspec import Struct, field
+
+from fantail_kinds.fields import REPLICA_COUNT, Affinity, Conditions, NodeSelector, Tolerations, doc
+
+
+class NameserverImage(Struct, frozen=True, kw_only=True):
+    repo: Annotated[str, doc("The repository, in place of the default.")] = ""
+    tag: Annotated[str, doc("The tag, in place of the default.")] = ""
+
+
+class NameserverPod(Struct, frozen=True, kw_only=True, rename="camel"):
+    affinity: Affinity = {}
+    node_selector: NodeSelector = {}
+    tolerations: Tolerations = []
+
+
+class NameserverService(Struct, frozen=True, kw_only=True):
+    cluster_ip: Annotated[str, doc("A fixed address for the Service.")] = field(default="", name="clusterIP")
+
+
+class Nameserver(Struct, frozen=True, kw_only=True):
+    image: Annotated[NameserverImage, doc("The image to run.")] = field(default_factory=NameserverImage)
+    pod: Annotated[NameserverPod, doc("Where the Pods run.")] = field(default_factory=NameserverPod)
+    service: Annotated[NameserverService, doc("The Service in front of the Pods.")] = field(
+        default_factory=NameserverService
+    )
+    replicas: Annotated[int | None, doc("How many Pods to run; one if unset."), REPLICA_COUNT] = None
+
+
+class DNSConfigSpec(Struct, frozen=True, kw_only=True):
+    nameserver: Annotated[Nameserver, doc("The nameserver that answers for the proxies' ts.net names.")]
+
+
+class NameserverStatus(Struct, frozen=True, kw_only=True):
+    ip: Annotated[str, doc("The address to which the cluster's DNS should forward ts.net queries.")] = ""
+
+
+class DNSConfigStatus(Struct, frozen=True, kw_only=True):
+    conditions: Conditions = []
+    nameserver: Annotated[NameserverStatus | None, doc("Where the nameserver is reached.")] = None

@@ -1,0 +1,65 @@
+"""PeerRelay: devices that relay traffic between peers that cannot connect directly."""
+
+from typing import Annotated
+
+from msgspec import Struct, field
+
+from fantail_kinds.fields import (
+    ATOMIC_LIST,
+    REPLICA_COUNT,
+    Annotations,
+    Conditions,
+    HostnamePrefix,
+    ProxyClassName,
+    Tags,
+    TailnetName,
+    doc,
+    immutable,
+    keyed_by,
+    rules,
+)
+
+SPEC_RULES = rules(
+    (
+        "!has(self.aws) || !has(self.aws.elasticIPs) || self.aws.elasticIPs.size() >= self.replicas",
+        "spec.aws.elasticIPs must contain at least one entry per replica",
+    )
+)
+
+
+class ElasticIP(Struct, frozen=True, kw_only=True, rename={"allocation_id": "allocationID", "subnet_id": "subnetID"}):
+    allocation_id: Annotated[str, doc("The Elastic IP's allocation.", pattern="^eipalloc-[0-9a-f]+$")]
+    subnet_id: Annotated[str, doc("The subnet for the load balancer.", pattern="^subnet-[0-9a-f]+$")]
+
+
+class AWS(Struct, frozen=True, kw_only=True, rename={"elastic_ips": "elasticIPs"}):
+    elastic_ips: Annotated[list[ElasticIP], doc("An address for each replica, by ordinal.", minItems=1), ATOMIC_LIST]
+
+
+class PeerRelayService(Struct, frozen=True, kw_only=True):
+    annotations: Annotations = {}
+
+
+class PeerRelaySpec(Struct, frozen=True, kw_only=True, rename="camel"):
+    replicas: Annotated[int, doc("How many relays to run.", default=1), REPLICA_COUNT] = 1
+    hostname_prefix: HostnamePrefix = ""
+    proxy_class: ProxyClassName = ""
+    service: Annotated[PeerRelayService, doc("Customises each replica's LoadBalancer Service.")] = field(
+        default_factory=PeerRelayService
+    )
+    aws: Annotated[AWS | None, doc("Fixed addresses for load balancers on AWS.")] = None
+    tags: Tags = []
+    tailnet: Annotated[TailnetName, immutable("PeerRelay tailnet")] = ""
+
+
+class PeerRelayEndpoint(Struct, frozen=True, kw_only=True):
+    replica: Annotated[int, doc("The replica's ordinal.", format="int32")]
+    address: Annotated[str, doc("The address of its load balancer.")]
+    port: Annotated[int, doc("The UDP port.", format="int32")]
+
+
+class PeerRelayStatus(Struct, frozen=True, kw_only=True):
+    conditions: Conditions = []
+    endpoints: Annotated[
+        list[PeerRelayEndpoint], doc("Where peers reach the relays."), keyed_by("replica", "address")
+    ] = []

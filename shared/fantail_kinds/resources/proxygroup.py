@@ -1,0 +1,60 @@
+"""ProxyGroup: replicated proxies that many Services and Ingresses share."""
+
+from typing import Annotated
+
+from msgspec import Struct, field
+
+from fantail_kinds.fields import (
+    REPLICA_COUNT,
+    Conditions,
+    DeviceHostname,
+    HostnamePrefix,
+    ProxyClassName,
+    Tags,
+    TailnetIPs,
+    TailnetName,
+    doc,
+    immutable,
+    keyed_by,
+)
+
+
+class KubeAPIServer(Struct, frozen=True, kw_only=True):
+    mode: Annotated[
+        str,
+        doc("auth, the default, impersonates the caller's tailnet identity; noauth does not.", enum=["auth", "noauth"]),
+    ] = "auth"
+    hostname: Annotated[
+        str,
+        doc("The name that the replicas share; the group's if unset.", pattern="^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"),
+    ] = ""
+
+
+class ProxyGroupSpec(Struct, frozen=True, kw_only=True, rename="camel"):
+    type: Annotated[
+        str,
+        doc("The traffic that the group carries. It cannot be changed.", enum=["egress", "ingress", "kube-apiserver"]),
+        immutable("ProxyGroup type"),
+    ]
+    replicas: Annotated[int | None, doc("How many proxies to run; two if unset."), REPLICA_COUNT] = None
+    hostname_prefix: HostnamePrefix = ""
+    proxy_class: ProxyClassName = ""
+    kube_api_server: Annotated[KubeAPIServer, doc("Settings for a group of type kube-apiserver.")] = field(
+        default_factory=KubeAPIServer, name="kubeAPIServer"
+    )
+    tags: Tags = []
+    tailnet: Annotated[TailnetName, immutable("ProxyGroup tailnet")] = ""
+
+
+class ProxyGroupDevice(Struct, frozen=True, kw_only=True, rename="camel"):
+    hostname: DeviceHostname
+    tailnet_ips: TailnetIPs = field(default_factory=list, name="tailnetIPs")
+    static_endpoints: Annotated[list[str], doc("The address and port pairs that it advertises to peers.")] = []
+
+
+class ProxyGroupStatus(Struct, frozen=True, kw_only=True):
+    conditions: Conditions = []
+    devices: Annotated[
+        list[ProxyGroupDevice], doc("The replicas that have joined the tailnet."), keyed_by("hostname")
+    ] = []
+    url: Annotated[str, doc("Where a kube-apiserver group serves the Kubernetes API.")] = ""

@@ -1,0 +1,1 @@
+"""One module for each command, named as users type it."""

@@ -1,0 +1,251 @@
+"""`fantail doctor`: checks of the installation as a whole."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from fantail import bus, queries, well_known
+from fantail.kube.errors import KubeError, NotFound
+from fantail.objects import Key, dig, labels_of, name_of
+from fantail.resources import RESOURCES
+from fantail.settings import BadSetting
+from fantail_cli import rights, terminal
+from fantail_cli.installed import OFFICIAL, Deployed
+from fantail_cli.live import Cluster
+from fantail_cli.offline import NOT_ASKED
+from fantail_kinds.crds import definitions
+from fantail_kinds.schemas import Schema
+from fantail_reconciler import identity
+from fantail_reconciler.context import Lookup
+from fantail_reconciler.members import owners
+
+MOST_NAMED = 8
+ENFORCE = "pod-security.kubernetes.io/enforce"
+_COLOURS = {"ok": "green", "skipped": "", "warning": "yellow", "failed": "red"}
+
+
+class Result(NamedTuple):
+    state: Literal["ok", "skipped", "warning", "failed"]
+    detail: str
+    fix: str = ""
+
+
+Results = AsyncIterator[Result]
+
+
+def _some(things: Iterable[object]) -> str:
+    names = list(map(str, things))
+    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if names[MOST_NAMED:] else "")
+
+
+def _ours(cluster: Cluster) -> list[Deployed]:
+    """The Deployments of this installation. Only their namespace tells which NATS is theirs."""
+    services = [one for one in cluster.deployments if one.role not in (OFFICIAL, "nats") and one.home == cluster.home]
+    places = {one.key.namespace for one in services}
+    return services + [one for one in cluster.deployments if one.role == "nats" and one.key.namespace in places]
+
+
+def _fields(schema: Schema, path: str) -> Iterator[str]:
+    """Down to three levels, below which are Kubernetes' own types, whose fields vary by release."""
+    for name, member in schema.get("properties", {}).items() if path.count(".") < 3 else ():
+        yield f"{path}.{name}"
+        yield from _fields(member, f"{path}.{name}")
+
+
+async def crds(cluster: Cluster) -> Results:
+    missing, dated = [], list[str]()
+    for ours in definitions():
+        name, kind = name_of(ours), ours["spec"]["names"]["kind"]
+        path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}"
+        try:
+            theirs = await cluster.kube.request("GET", Key("CustomResourceDefinition", "", name), path=path)
+        except NotFound:
+            missing.append(name)
+            continue
+        wanted, found = (dig(one["spec"]["versions"][0], "schema", "openAPIV3Schema") or {} for one in (ours, theirs))
+        dated += sorted(set(_fields(wanted, kind)) - set(_fields(found, kind)))
+    fix = "fantail crds | kubectl apply --server-side -f -"
+    if missing:
+        yield Result("failed", f"these are not installed, so their kinds are off: {_some(missing)}", fix)
+    if dated:
+        yield Result("warning", f"the installed ones are older, and drop {_some(dated)}", fix)
+    if not missing and not dated:
+        yield Result("ok", f"all {len(definitions())} are installed")
+
+
+async def permissions(cluster: Cluster) -> Results:
+    roles: list[tuple[str, Key | None]] = [
+        (one.role, Key("ServiceAccount", one.key.namespace, one.pod.get("serviceAccountName") or "default"))
+        for one in _ours(cluster)
+    ]
+    for role, account in dict.fromkeys(roles or [("up", None)]):
+        if needed := list(rights.needed(role, cluster.offline.settings)):
+            who = f"{account} ({role})" if account else "your own account, as Fantail is not deployed,"
+            if refused := await rights.lacking(cluster.kube, needed, account):
+                yield Result("failed", f"{who} may not {_some(refused)}", "apply the chart's roles and their bindings")
+            else:
+                yield Result("ok", f"{who} has the {len(set(needed))} rights checked")
+
+
+async def nats(cluster: Cluster) -> Results:
+    if os.environ.get("FANTAIL_NATS_URL"):
+        yield await _dial(cluster)
+    elif down := [one for one in _ours(cluster) if one.role == "nats" and not one.ready]:
+        yield Result("failed", f"{down[0].key} has no ready Pod", _describe(down[0]))
+    elif cluster.holder:
+        yield Result("ok", "the watcher is connected, or it would have given up its Lease")
+    else:
+        yield Result("skipped", "no watcher is active to vouch for it; set FANTAIL_NATS_URL to try it from here")
+
+
+async def _dial(cluster: Cluster) -> Result:
+    given = cluster.settings
+    user = next(iter(sorted(filter(None, given.nats_passwords))), "status")
+    fix = "it must be nats-server 2.15 or newer, as `fantail nats` sets it up, with the password of the user " + user
+    try:
+        async with bus.connect(given, user) as connected:
+            version = connected.client.connected_server_version
+    except (bus.BusLost, BadSetting) as error:
+        return Result("failed", str(error), fix)
+    return Result("ok", f"{given.nats_url} runs {version.major}.{version.minor} and accepts the user {user}")
+
+
+def _describe(deployed: Deployed) -> str:
+    return f"kubectl describe -n {deployed.key.namespace} deployment/{deployed.key.name}"
+
+
+async def services(cluster: Cluster) -> Results:
+    for one in _ours(cluster):
+        if one.role != "nats" and one.ready < max(one.wanted, 1):
+            detail = f"{one.key} has {one.ready} of {one.wanted} Pods ready"
+            yield Result("warning" if one.ready else "failed", detail, _describe(one))
+    if cluster.holder:
+        yield Result("ok", f"the active watcher is {cluster.holder.partition(' ')[0]}")
+    elif cluster.official_pods and not _ours(cluster):
+        yield Result("skipped", "Fantail is not installed yet; `fantail plan` shows what a takeover would change")
+    else:
+        yield Result("failed", f"no watcher holds the Lease in {cluster.home}", "start Fantail, or read its log")
+
+
+def _tailnets(cluster: Cluster) -> dict[str, str]:
+    others = map(name_of, cluster.offline.cache.objects(queries.every("Tailnet")))
+    return {"": "the operator's tailnet"} | {name: f"Tailnet {name}" for name in sorted(others)}
+
+
+async def credentials(cluster: Cluster) -> Results:
+    for name, title in _tailnets(cluster).items():
+        answer: Lookup[None] = await cluster.offline.context().ask(name, lambda client: client.check())
+        if not answer.error:
+            yield Result("ok", f"{title} accepts them, and every scope may read; writing is not tried")
+        elif NOT_ASKED in answer.error:
+            yield Result("skipped", f"{title}: {answer.error}")
+        elif answer.transient:
+            yield Result("warning", f"{title}: {answer.error}", "check the login server's URL, and try again")
+        else:
+            fix = "use an OAuth client with write scopes for devices:core, auth_keys and services"
+            yield Result("failed", f"{title}: {answer.error}", fix)
+
+
+async def pod_security(cluster: Cluster) -> Results:
+    home = cluster.home
+    namespace = await cluster.kube.get(Key("Namespace", "", home))
+    level = labels_of(namespace).get(ENFORCE, "")
+    fix = f"kubectl label namespace {home} {ENFORCE}=privileged --overwrite"
+    pages = cluster.kube.pages("Event", home, fieldSelector="reason=FailedCreate")
+    refused = [event async for page, _ in pages for event in page if "PodSecurity" in event.get("message", "")]
+    if namespace is None:
+        yield Result("failed", f"namespace {home} does not exist", "create it, or set OPERATOR_NAMESPACE")
+    elif level not in ("", "privileged"):
+        yield Result("failed", f"namespace {home} enforces {level}, which refuses privileged proxies", fix)
+    elif refused and not level:
+        yield Result("warning", f"namespace {home} has no level of its own, and Pods were refused there lately", fix)
+    else:
+        yield Result("ok", f"namespace {home} enforces {level or 'no level of its own'}")
+
+
+async def rivals(cluster: Cluster) -> Results:
+    running = [one for one in cluster.deployments if one.wanted and one.role in (OFFICIAL, "up", "watcher")]
+    official = [one for one in running if one.role == OFFICIAL]
+    fantails = [one for one in running if one.role != OFFICIAL]
+    if names := [str(one.key) for one in official] or [f"Pod {name}" for name in cluster.official_pods]:
+        where = f"-n {official[0].key.namespace} deployment/{official[0].key.name}" if official else "its Deployment"
+        state: Literal["failed", "warning"] = "failed" if fantails or cluster.holder else "warning"
+        yield Result(state, f"the official operator runs: {_some(names)}", f"kubectl scale {where} --replicas=0")
+    if len(fantails) > 1:
+        detail = f"several installations claim the same objects: {_some(one.key for one in fantails)}"
+        yield Result("failed", detail, "keep one")
+    if not names and len(fantails) < 2:
+        yield Result("ok", "there is none")
+
+
+async def orphaned_children(cluster: Cluster) -> Results:
+    offline = cluster.offline
+    gone = [key for key in offline.keys() if key.kind in RESOURCES and not offline.get(key)]  # noqa: SIM118
+    if gone:
+        fix = "a running Fantail removes them; if it does not, read its log"
+        yield Result("warning", f"these are gone, but their children are not: {_some(gone)}", fix)
+    else:
+        yield Result("ok", "every child has its parent")
+
+
+async def orphaned_devices(cluster: Cluster) -> Results:
+    offline, settings = cluster.offline, cluster.offline.settings
+    secrets = offline.cache.objects(queries.DEVICES)
+    ids = await identity.observe(offline.context())
+    held = {dig(secret, "facts", "nodeId") for secret in secrets} | set(ids)
+    given = {tag for one in secrets for tag in (dig(one, "metadata", "annotations", well_known.TAGS) or "").split(",")}
+    tags = {settings.own_tag} if settings.own_tag else given | set(settings.proxy_tags)
+    for name, title in _tailnets(cluster).items():
+        devices = await offline.context().ask(name, lambda client: client.list_devices())
+        if devices.value is None:
+            yield Result("skipped", f"{title}: {devices.error}")
+            continue
+        # Without a tag of our own, a device that is online is most likely another cluster's.
+        strays = [one for one in devices.value if tags.intersection(one.tags) and one.node_id not in held]
+        names = [one.name for one in strays if settings.own_tag or not one.online]
+        listing = await offline.context().ask(name, lambda client: client.list_services())
+        for service in filter(owners.Owner(ids).owns, listing.value or []):
+            if not offline.cache.objects(queries.claimants_of(service.name.removeprefix("svc:"))):
+                names.append(service.name)
+        if names:
+            fix = "delete them in the admin console, unless they are another cluster's"
+            yield Result("warning", f"{title}: nothing in this cluster holds {_some(names)}", fix)
+        else:
+            yield Result("ok", f"{title} has none")
+
+
+CHECKS: dict[str, Callable[[Cluster], Results]] = {
+    "CRDs": crds,
+    "Permissions": permissions,
+    "NATS": nats,
+    "Services": services,
+    "Credentials": credentials,
+    "Pod Security": pod_security,
+    "Second operator": rivals,
+    "Orphaned children": orphaned_children,
+    "Orphaned devices": orphaned_devices,
+}
+_NEED_NO_LISTS = (crds, permissions, pod_security)
+
+
+async def show(cluster: Cluster, *, as_json: bool) -> int:
+    unread = ""
+    try:
+        await cluster.read(ask_tailnets=True)
+    except* KubeError as errors:
+        unread = str(errors.exceptions[0])
+    found = [("Reading", Result("failed", unread, "use an account that may list what the watcher does"))] * bool(unread)
+    for title, check in CHECKS.items():
+        try:
+            if not unread or check in _NEED_NO_LISTS:
+                found += [(title, result) async for result in check(cluster)]
+        except KubeError as error:
+            found.append((title, Result("skipped", str(error))))
+    if as_json:
+        terminal.say_json({"checks": [{"check": title} | result._asdict() for title, result in found]})
+    else:
+        for title, result in found:
+            terminal.say(f"{result.state:9}{title:19}{result.detail}", _COLOURS[result.state])
+            if result.fix:
+                terminal.say(f"{'':28}Fix: {result.fix}")
+    return int(any(result.state == "failed" for _, result in found))

@@ -1,0 +1,1 @@
+"""`fantail plan`, against a cluster or against files."""

@@ -1,0 +1,224 @@
+"""`fantail plan`: the steps that the reconciler would take next, as a diff."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, assert_never
+
+import yaml
+
+from fantail.apply import changes
+from fantail.kube.patches import patched
+from fantail.objects import Object, dig, is_deleting, json_object, key_of, pick
+from fantail.plan import (
+    AssertUnchanged,
+    Delete,
+    DeleteDevice,
+    DeleteService,
+    Ensure,
+    LogOut,
+    Patch,
+    Plan,
+    PutService,
+    Rename,
+    Retag,
+    RevokeKey,
+    Step,
+)
+from fantail_cli import terminal, verdicts
+from fantail_cli.offline import NOT_ASKED
+
+if TYPE_CHECKING:  # `plan -f` does without the Kubernetes client, which takes a second to import.
+    from fantail_cli.live import Cluster
+
+MASK = "<masked>"
+_SENSITIVE = re.compile(r"key|secret|token|pass|credential|proxy|auth", re.IGNORECASE)
+_COLOURS = {"+": "green", "-": "red", "!": "yellow"}
+_DEFAULTS: Object = {
+    "apiVersion": "v1",
+    "defaultMode": 420,
+    "dnsPolicy": "ClusterFirst",
+    "protocol": "TCP",
+    "resources": {},
+    "restartPolicy": "Always",
+    "schedulerName": "default-scheduler",
+    "securityContext": {},
+    "terminationGracePeriodSeconds": 30,
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+}
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+class Change(NamedTuple):
+    sign: str  # Creates, changes or deletes: +, ~ or -.
+    what: str
+    diff: tuple[str, ...] = ()
+    stops: int = 0  # Pods that it restarts or stops.
+    is_record: bool = False  # It touches nothing but Fantail's own annotations.
+
+
+def changes_in(plan: Plan) -> Iterator[Change]:
+    for step in filter(verdicts.has_effect, plan.steps + plan.last):
+        yield from _changes(step)
+
+
+def _changes(step: Step) -> Iterator[Change]:
+    match step:
+        case Ensure(wanted, current, order):
+            if order and order.replaces_device:
+                yield Change("-", f"tailnet: device {order.replaces_device}")
+            if order:
+                yield Change("+", f"tailnet: an auth key with {','.join(order.tags)}")
+            if current is None:
+                yield Change("+", str(key_of(wanted)), _diff({}, changes.creation(wanted)))
+            else:
+                yield _edit(current, changes.change(current, wanted))
+        case Patch(current, change, _):
+            yield _edit(current, change)
+        case Delete(current, _) if not is_deleting(current):
+            yield Change("-", str(key_of(current)), stops=1 if current["kind"] == "Pod" else _replicas(current))
+        case LogOut(_, state, _):
+            yield Change("-", f"tailnet: the device and any unused key of {state}")
+        case DeleteDevice(_, node_id):
+            yield Change("-", f"tailnet: device {node_id}")
+        case RevokeKey(_, key_id):
+            yield Change("-", f"tailnet: auth key {key_id}")
+        case Retag(_, node_id, tags):
+            yield Change("~", f"tailnet: device {node_id} gets the tags {','.join(tags)}")
+        case Rename(_, node_id, name):
+            yield Change("~", f"tailnet: device {node_id} is renamed to {name}")
+        case PutService(_, service):
+            yield Change("~", f"tailnet: {service.name} gets {','.join(service.ports)} and {','.join(service.tags)}")
+        case DeleteService(_, name):
+            yield Change("-", f"tailnet: {name}")
+        case AssertUnchanged() | Delete():
+            pass
+        case _:
+            assert_never(step)
+
+
+def _replicas(obj: Object) -> int:
+    return int(obj["spec"].get("replicas", 1)) if obj["kind"] in changes.WORKLOADS else 0
+
+
+def _edit(current: Object, patch: Object) -> Change:
+    after = patched(current, patch)
+    rolls = _template(current) != _template(after)
+    stops = _replicas(current) if rolls else max(_replicas(current) - _replicas(after), 0)
+    diff = _diff(current, after)
+    return Change("~", str(key_of(current)), diff, stops, is_record=not diff)
+
+
+def _template(obj: Object) -> Any:
+    return _without_defaults(dig(obj, "spec", "template"))
+
+
+def _without_defaults(value: Any) -> Any:
+    """A rewritten template lacks what the API server fills in, and gets it back at once."""
+    if isinstance(value, list):
+        return list(map(_without_defaults, value))
+    if not isinstance(value, dict):
+        return value
+    image = str(value.get("image", "")).rpartition("/")[2]
+    floats = image.partition("@")[0].endswith(":latest") or ":" not in image
+    defaults = _DEFAULTS | {"imagePullPolicy": "Always" if floats else "IfNotPresent"}
+    defaults["serviceAccount"] = value.get("serviceAccountName")
+    return {
+        name: _without_defaults(member) for name, member in value.items() if member not in (None, defaults.get(name))
+    }
+
+
+def _diff(before: Object, after: Object) -> tuple[str, ...]:
+    lines = difflib.unified_diff(_lines(before, {}), _lines(after, before), lineterm="", n=2)
+    return tuple("  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in list(lines)[3:])
+
+
+def _lines(obj: Object, older: Object) -> list[str]:
+    if not obj:
+        return []
+    meta = pick(obj["metadata"], "labels", "finalizers", "ownerReferences")
+    annotations = dig(obj, "metadata", "annotations") or {}
+    meta["annotations"] = {name: text for name, text in annotations.items() if not name.startswith("fantail/")}
+    shown = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind", "facts")}
+    shown["metadata"] = {name: value for name, value in meta.items() if value}
+    if obj["kind"] in changes.WORKLOADS:
+        shown["spec"] = obj["spec"] | {"template": _template(obj)}
+    if obj["kind"] == "Secret":
+        shown["data"] = _masked_files(obj.get("data") or {}, older.get("data") or {})
+    return yaml.dump(_masked(shown, older), Dumper=_DUMPER, width=1000).splitlines()
+
+
+def _masked_files(files: Object, older: Object) -> Object:
+    """Names show which files and fields change. No value does."""
+
+    def masked(new: object, old: object) -> str:
+        return MASK if old in (None, new) else "<masked, changed>"
+
+    return {
+        name: {field: masked(value, json_object(older.get(name)).get(field)) for field, value in fields.items()}
+        if (fields := json_object(text))
+        else masked(text, older.get(name))
+        for name, text in files.items()
+    }
+
+
+def _masked(value: Any, older: Any) -> Any:
+    """A class can put credentials into a container's variables."""
+    if isinstance(value, list):
+        named = {dig(old, "name"): old for old in older} if isinstance(older, list) else {}
+        return [_masked(item, named.get(dig(item, "name"))) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "value" in value and _SENSITIVE.search(str(value.get("name"))):
+        return value | {"value": MASK if dig(older, "value") in (None, value["value"]) else "<masked, changed>"}
+    return {name: _masked(member, dig(older, name)) for name, member in value.items()}
+
+
+def draw(change: Change) -> None:
+    if change.is_record:
+        return
+    terminal.say(f"  {change.sign} {change.what}", _COLOURS.get(change.sign, ""))
+    if change.stops:
+        terminal.say(f"    ! RESTARTS OR STOPS {terminal.counted(change.stops, 'Pod')}", "yellow")
+    for line in change.diff:
+        terminal.say(f"      {line}", _COLOURS.get(line[0], ""))
+
+
+async def show(cluster: "Cluster", *, strict: bool) -> int:
+    await cluster.read(ask_tailnets=True)
+    source = f"{cluster.deployed.key} and the shell" if cluster.deployed else "the shell, as no operator is deployed"
+    terminal.say(f"Settings come from {source}. The proxies' namespace is {cluster.home}.")
+    everything, warnings = list[Change](), 0
+    for key in cluster.offline.keys():  # noqa: SIM118
+        plan = await verdicts.planned(cluster.offline, key)
+        found = list(changes_in(plan))
+        everything += found
+        notes = [event.message for event in plan.events if event.warning and NOT_ASKED not in event.message]
+        if NOT_ASKED in plan.waiting and key.kind != "Tailnet":
+            notes.append(f"not planned in full, since {plan.waiting[plan.waiting.index(NOT_ASKED) :]}")
+        elif plan.waiting and NOT_ASKED not in plan.waiting:
+            notes.append(plan.waiting)
+        if notes or not all(change.is_record for change in found):
+            terminal.say()
+            terminal.say(str(key), "bold")
+        for change in found:
+            draw(change)
+        for note in dict.fromkeys(notes):
+            terminal.say(f"  ! {note}", "yellow")
+        warnings += bool(notes)
+    stops = _summarise(everything, warnings)
+    return int(strict and bool(stops or warnings))
+
+
+def _summarise(everything: list[Change], warnings: int) -> int:
+    signs = [change.sign for change in everything if not change.is_record]
+    stops, records = sum(change.stops for change in everything), len(everything) - len(signs)
+    terminal.say()
+    terminal.say(f"{signs.count('+')} to create, {signs.count('~')} to change, {signs.count('-')} to delete.", "bold")
+    if records:
+        terminal.say(f"Besides, only fantail/ annotations change on {terminal.counted(records, 'object')}.")
+    if warnings:
+        terminal.say(f"{terminal.counted(warnings, 'object')} marked ! may need more than this first step.")
+    terminal.say(f"{terminal.counted(stops, 'Pod')} would restart or stop." if stops else "No Pod would restart.")
+    return stops
