@@ -1,3 +1,3 @@
-"""The library that every Fantail service shares."""
+"""The engine that every Fantail service shares. It knows no kind: those are in `fantail_kinds`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

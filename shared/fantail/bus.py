@@ -18,7 +18,7 @@ from opentelemetry.trace import SpanKind
 from fantail.redaction import redact
 from fantail.service import Health
 from fantail.settings import BadSetting, Settings
-from fantail.telemetry import continuing, log, traceparent, tracer
+from fantail.telemetry import TraceContext, continuing, log, trace_context, tracer
 
 OLDEST_SERVER = (2, 15)
 _Request = TypeVar("_Request")
@@ -37,6 +37,7 @@ class Envelope(msgspec.Struct, array_like=True):
     body: msgspec.Raw
     traceparent: str = ""
     error: str = ""
+    tracestate: str = ""
 
 
 @cache
@@ -44,8 +45,9 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind)
 
 
-def _sealed(body: object, header: str = "", error: str = "") -> bytes:
-    return msgspec.json.encode((body, header, error))
+def _sealed(body: object, trace: TraceContext | None = None, error: str = "") -> bytes:
+    headers = trace or {}
+    return msgspec.json.encode((body, headers.get("traceparent", ""), error, headers.get("tracestate", "")))
 
 
 class Bus:
@@ -57,7 +59,7 @@ class Bus:
     ) -> _Reply:
         try:
             message = await self.client.request(
-                subject, _sealed(request, traceparent() if traced else ""), timeout=timeout
+                subject, _sealed(request, trace_context() if traced else None), timeout=timeout
             )
         except (nats.errors.Error, OSError) as error:
             raise NoAnswer(f"no answer on {subject} ({error})") from None
@@ -66,7 +68,7 @@ class Bus:
             raise NoAnswer(envelope.error)
         return msgspec.json.decode(envelope.body, type=reply_type)
 
-    async def serve(
+    async def respond(
         self,
         subject: str,
         request_type: type[_Request],
@@ -96,7 +98,8 @@ class Bus:
             envelope: Envelope = _decoder(Envelope).decode(message.data)
             request = _decoder(request_type).decode(envelope.body)
             if envelope.traceparent:
-                name, parent = ".".join(message.subject.split(".")[1:3]), continuing(envelope.traceparent)
+                name = ".".join(message.subject.split(".")[1:3])
+                parent = continuing({"traceparent": envelope.traceparent, "tracestate": envelope.tracestate})
                 attributes = {"messaging.system": "nats", "messaging.destination.name": message.subject}
                 attributes["messaging.operation.name"] = "process"
                 with tracer.start_as_current_span(name, parent, SpanKind.SERVER, attributes):

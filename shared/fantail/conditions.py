@@ -6,6 +6,7 @@ import msgspec
 
 from fantail.kube.patches import additions
 from fantail.objects import Object
+from fantail.problems import Problem
 
 LONGEST_MESSAGE = 4096
 
@@ -18,12 +19,12 @@ class Condition(msgspec.Struct, frozen=True):
     generation: int | None = None
 
 
-def condition_true(kind: str, reason: str, message: str = "", generation: int | None = None) -> Condition:
-    return Condition(kind, "True", reason, message or reason, generation)
+def condition_true(condition_type: str, reason: str, message: str = "", generation: int | None = None) -> Condition:
+    return Condition(condition_type, "True", reason, message or reason, generation)
 
 
-def condition_false(kind: str, reason: str, message: str, generation: int | None = None) -> Condition:
-    return Condition(kind, "False", reason, message, generation)
+def condition_false(condition_type: str, problem: Problem, generation: int | None = None) -> Condition:
+    return Condition(condition_type, "False", problem.reason, problem.message, generation)
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -33,11 +34,15 @@ class Status(msgspec.Struct, frozen=True):
 
 
 class Event(msgspec.Struct, frozen=True):
-    """Becomes an Event."""
-
     reason: str
     message: str
     warning: bool = True
+    fix: str = ""
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Event":
+        reason = problem.reason.partition(":")[0]  # Some conditions' reasons go on to name a config.
+        return cls(reason, problem.message, warning=not problem.is_wait, fix=problem.fix)
 
 
 def status_patch(current: Object, wanted: Status, now: str) -> Object:

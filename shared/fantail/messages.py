@@ -7,7 +7,6 @@ import msgspec
 from fantail import __version__
 from fantail.conditions import Event, Status
 from fantail.objects import Key, Object
-from fantail.queries import Query
 
 Lane = Literal["reconcile", "konnectivity"]  # Each has a consumer of its own.
 Outcome = Literal["ok", "stale", "failed", "abandoned"]
@@ -26,7 +25,7 @@ class Work(msgspec.Struct, frozen=True):
     key: Key
     ticket: str
     fingerprint: str
-    traceparent: str = ""
+    trace: dict[str, str] = {}  # W3C trace context.
     edited: float | None = None  # Seconds since an edit after which the object has not been ready yet.
     stuck: bool = False  # Its runs have not ended well for a while, so a conflict is no mere race.
 
@@ -48,13 +47,13 @@ class Welcome(msgspec.Struct, frozen=True):
 class ViewRequest(msgspec.Struct, frozen=True):
     key: Key
     ticket: str
-    queries: list[Query] = []
+    terms: list[str] = []
     page: str = ""  # Continues an earlier answer.
     subscribe: bool = True
 
 
 class ViewReply(msgspec.Struct, frozen=True):
-    """Objects with their resourceVersions, each beside the index of the query that it answers."""
+    """Objects with their resourceVersions, each beside the index of the term that it answers."""
 
     items: list[tuple[int, str, msgspec.Raw]]
     next_page: str = ""
@@ -78,7 +77,7 @@ class Report(msgspec.Struct, frozen=True):
     version: str
     current: Object  # The status at that version, which saves a read.
     status: Status | None
-    events: list[Event]
+    events: list[Event] = msgspec.field(name="notices")  # During an upgrade, status serves both releases.
 
 
 class Reported(msgspec.Struct, frozen=True):

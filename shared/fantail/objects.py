@@ -51,13 +51,17 @@ def generation_of(obj: Object | None) -> int:
     return int(obj["metadata"].get("generation", 0)) if obj else 0
 
 
+def created_at(obj: Object) -> str:
+    return str(obj["metadata"].get("creationTimestamp", ""))
+
+
 def is_deleting(obj: Object) -> bool:
     return "deletionTimestamp" in obj["metadata"]
 
 
 def age_order(obj: Object) -> tuple[str, Key]:
     """Sorts the oldest first. Timestamps have whole seconds, so the key settles ties."""
-    return obj["metadata"].get("creationTimestamp", ""), key_of(obj)
+    return created_at(obj), key_of(obj)
 
 
 def dig(value: Any, *path: str) -> Any:

@@ -1,131 +1,35 @@
 """A plan: what one run wants done, as plain data. Planners make it and the applier carries it out."""
 
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
 import msgspec
 
-from fantail import well_known
-from fantail.conditions import Condition, Event, Status
+from fantail.conditions import Condition, Event, Status, condition_false, condition_true
 from fantail.kube.patches import additions, patched, patched_with
-from fantail.objects import Key, Object, finalizers_of, is_deleting, key_of
-from fantail.tailnet.model import TailscaleService
+from fantail.objects import Key, Object, finalizers_of, generation_of, is_deleting, key_of
+from fantail.problems import Problem, warning
+from fantail.steps import AssertUnchanged, Patch, Step
+from fantail.view import View
 
-KEY_LIFETIME = 24 * 3600  # A key that a crash orphans is gone within a day.
-
-
-class MintKey(msgspec.Struct, frozen=True):
-    """Mint a key for a Secret's placeholder. `tailnet` names a Tailnet; empty is the operator's own."""
-
-    tailnet: str
-    tags: list[str]
-    reissues: int = 0
-    replaces_device: str = ""
-
-
-class AuthKeyRecord(msgspec.Struct, frozen=True):
-    """The `fantail/key` annotation."""
-
-    id: str = ""
-    minted: int = 0
-    reissues: int = 0
-
-    @classmethod
-    def read(cls, secret: Object | None) -> "AuthKeyRecord":
-        return well_known.read_record(secret, well_known.KEY, cls) or cls()
-
-
-class Ensure(msgspec.Struct, frozen=True):
-    """Create an object, or change the fields that `wanted` has. The data of Secrets and ConfigMaps is text."""
-
-    wanted: Object
-    current: Object | None
-    order: MintKey | None = None
-
-
-class Patch(msgspec.Struct, frozen=True):
-    """Merge-patch an object, if it is still as it was seen."""
-
-    current: Object
-    change: Object
-    subresource: str = ""
-
-
-class Delete(msgspec.Struct, frozen=True):
-    current: Object
-    foreground: bool = False
-
-
-class AssertUnchanged(msgspec.Struct, frozen=True):
-    """Go on only if a live read agrees with the view. It comes before whatever cannot be undone."""
-
-    key: Key
-    current: Object | None
-
-
-class LogOut(msgspec.Struct, frozen=True):
-    """Delete the device, and revoke the unused key, that a replica's Secrets hold at this moment."""
-
-    tailnet: str
-    state: Key | None  # None spares the device.
-    config: Key
-
-
-class DeleteDevice(msgspec.Struct, frozen=True):
-    tailnet: str
-    node_id: str
-
-
-class RevokeKey(msgspec.Struct, frozen=True):
-    tailnet: str
-    key_id: str
-
-
-class Retag(msgspec.Struct, frozen=True):
-    tailnet: str
-    node_id: str
-    tags: list[str]
-
-
-class Rename(msgspec.Struct, frozen=True):
-    tailnet: str
-    node_id: str
-    name: str
-
-
-class PutService(msgspec.Struct, frozen=True):
-    tailnet: str
-    service: TailscaleService
-
-
-class DeleteService(msgspec.Struct, frozen=True):
-    tailnet: str
-    name: str
-
-
-Step = (
-    Ensure
-    | Patch
-    | Delete
-    | AssertUnchanged
-    | LogOut
-    | DeleteDevice
-    | RevokeKey
-    | Retag
-    | Rename
-    | PutService
-    | DeleteService
-)
+_View = TypeVar("_View", bound=View)
 
 
 class Plan(msgspec.Struct, kw_only=True):
     subject: Object | None = None  # The user's object, which gets the status and the Events.
+    condition: str = ""  # The type of the condition that says whether it is ready. Some kinds have none.
     steps: list[Step] = []  # In order. The first failure ends them.
+    last: list[Step] = []  # After the status, for finalizers: without them we may never look again.
+
+    problem: Problem | None = None  # Why the subject is not ready.
+    warnings: list[Problem] = []  # What is amiss, though it may be ready.
+    if_failed: Problem | None = None  # Reported if a step fails, with the cause added to its message.
     status: Status | None = None
     events: list[Event] = []
-    if_failed: Condition | None = None  # Reported if a step fails, with the cause added to its message.
-    last: list[Step] = []  # After the status, for finalizers: without them we may never look again.
-    other_events: list[tuple[Object, Event]] = []  # Events on other objects than the subject.
-    waiting: str = ""  # Why the subject is not ready; empty if it is.
+    other_events: list[tuple[Object, Event]] = []  # On other objects than the subject.
     address: str = ""
     report_later: bool = False  # The status only tells of progress, so a later run may have better news.
+
     again: float | None = None
     rest: float = 0.0  # Seconds without a run, if this one wrote.
     recheck: bool = False  # A step changes something that no watch shows, so run again soon.
@@ -139,31 +43,49 @@ class Plan(msgspec.Struct, kw_only=True):
     def report(self, *conditions: Condition, **fields: object) -> None:
         """Add to the wanted status."""
         old = self.status or Status()
-        kept = [condition for condition in old.conditions if all(new.type != condition.type for new in conditions)]
+        replaced = {condition.type for condition in conditions}
+        kept = [condition for condition in old.conditions if condition.type not in replaced]
         self.status = Status([*kept, *conditions], old.fields | fields, old.drops)
 
-    def wait(self, condition: Condition, *, event: str = "") -> "Plan":
-        """The subject is not ready, as the condition says. `event` is the reason of a Warning that says it too."""
-        self.report(condition)
-        self.waiting = condition.message
-        if event:
-            self.events.append(Event(event, condition.message))
+    def ready(self, reason: str, message: str = "") -> "Plan":
+        self.report(condition_true(self.condition, reason, message, generation_of(self.subject)))
         return self
 
+    def not_ready(self, problem: Problem, reason: str = "", *, condition: str = "") -> "Plan":
+        """Say so in the condition, under the reason that the official operator records there.
+
+        An Event says it too, under the problem's own reason if it has one, unless the condition tells of a mere wait.
+        """
+        self.problem = problem.with_reason(reason or problem.reason)
+        if condition := condition or self.condition:
+            self.report(condition_false(condition, self.problem, generation_of(self.subject)))
+        if self.problem.reason and not (condition and problem.is_wait):
+            self.events.append(Event.of(problem if problem.reason else self.problem))
+        return self
+
+    def warn(self, *problems: Problem) -> None:
+        self.warnings += problems
+        self.events += map(Event.of, problems)
+
+    def on_failure(self, reason: str, prefix: str = "") -> None:
+        """What the condition is to say if a step fails."""
+        self.if_failed = warning(prefix, reason=reason)
+
+    def patch(self, change: Object) -> None:
+        """Change the subject, before the steps that follow."""
+        self.steps += self._patch_steps(change)
+
     def add_finalizer(self, finalizer: str, change: Object | None = None) -> None:
-        """Make sure that the subject has a finalizer, and any other change, before the steps that follow."""
+        """Any other change to the subject goes into the same write."""
         present = finalizers_of(self.subject)
         added = {} if finalizer in present else {"metadata": {"finalizers": [*present, finalizer]}}
         self.patch(patched_with(added, change or {}))
 
-    def patch(self, change: Object) -> None:
-        self.steps += self._patched(change)
-
-    def remove_finalizers(self, *finalizers: str, forget: tuple[str, ...] = (), now: bool = False) -> None:
-        """Remove finalizers, and the annotations in `forget`: once all else is done, or `now` if others remain."""
+    def remove_finalizers(self, *finalizers: str, now: bool = False) -> None:
+        """Once all else is done, or `now` if something else will still wake the key."""
         kept = [name for name in finalizers_of(self.subject) if name not in finalizers]
-        change = {"metadata": {"finalizers": kept or None, "annotations": dict.fromkeys(forget)}}
-        (self.steps if now else self.last).extend(self._patched(change))
+        steps = self._patch_steps({"metadata": {"finalizers": kept or None}})
+        (self.steps if now else self.last).extend(steps)
 
     def assert_subject_unchanged(self, key: Key) -> None:
         """Come before destroying anything: the view may not show yet that the subject wants it after all."""
@@ -171,9 +93,16 @@ class Plan(msgspec.Struct, kw_only=True):
         if not (self.subject and is_deleting(self.subject)) and check not in self.steps:
             self.steps.append(check)
 
-    def _patched(self, change: Object) -> list[Step]:
+    def _patch_steps(self, change: Object) -> list[Step]:
         if self.subject is None or not (patch := additions(self.subject, change)):
             return []
         step = Patch(self.subject, patch)
         self.subject = patched(self.subject, patch)  # Later steps build on this one.
         return [step]
+
+
+class Controller(NamedTuple, Generic[_View]):
+    """`observe` gathers a snapshot, and `plan` is a pure function of it."""
+
+    observe: Callable[[_View, Key], Awaitable[Any]]
+    plan: Callable[[Any], Plan]

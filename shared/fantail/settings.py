@@ -10,10 +10,10 @@ import msgspec
 
 from fantail import __version__, validation
 from fantail.objects import digest, to_json
-from fantail.options import LARGEST_BATCH
 
 BAD_SETTING = 2  # The exit status.
 DEFAULT_LOGIN_SERVER = "https://controlplane.tailscale.com"
+LARGEST_ROLLOUT_BATCH = 1000
 ACCOUNT_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 IDENTITY_TOKEN_FILE = "/var/run/secrets/tailscale/serviceaccount/token"
 
@@ -122,7 +122,7 @@ class _Environment:
 
     def image(self, name: str, default: str) -> str:
         image = self.text(name, default)
-        if validation.image_problems(name, image):
+        if validation.image_errors(name, image):
             raise BadSetting(f"{name} must be an image reference, not {validation.quote(image)}")
         return image
 
@@ -202,7 +202,7 @@ def _proxy_settings(env: _Environment) -> ProxySettings:
             r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?",
             "up to 40 small letters, digits or hyphens",
         ),
-        rollout_batch=env.number("FANTAIL_ROLLOUT_BATCH", 0, 0, LARGEST_BATCH),
+        rollout_batch=env.number("FANTAIL_ROLLOUT_BATCH", 0, 0, LARGEST_ROLLOUT_BATCH),
         audit_seconds=env.number("FANTAIL_AUDIT_SECONDS", defaults.audit_seconds, 1, 86_400),
     )
 

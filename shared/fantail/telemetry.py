@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -13,6 +12,7 @@ from typing import Any
 import structlog
 from opentelemetry import trace
 from opentelemetry.context import Context
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from structlog.typing import EventDict, FilteringBoundLogger
 
 from fantail import __version__
@@ -25,7 +25,9 @@ tracer = trace.get_tracer("fantail")
 FLUSH_SECONDS = 2.0  # On exit. A collector that hangs must not hold up a rollout.
 QUEUED_SPANS = 8192  # The SDK's 2,048 fill up within one export during a burst.
 
-_TRACEPARENT = re.compile(r"00-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})")
+TraceContext = dict[str, str]  # The W3C headers `traceparent` and `tracestate`.
+
+_propagator = TraceContextTextMapPropagator()
 _service: ContextVar[str] = ContextVar("service", default="fantail")
 
 
@@ -98,24 +100,19 @@ def is_tracing() -> bool:
     return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
 
-def traceparent(span: trace.Span | None = None) -> str:
-    """The W3C header for a span, by default the current one. It is empty while tracing is off."""
-    found = (span or trace.get_current_span()).get_span_context()
-    return f"00-{found.trace_id:032x}-{found.span_id:016x}-{found.trace_flags:02x}" if found.is_valid else ""
+def trace_context(span: trace.Span | None = None) -> TraceContext:
+    """That of a span, by default the current one. It is empty while tracing is off."""
+    headers: TraceContext = {}
+    _propagator.inject(headers, trace.set_span_in_context(span) if span else None)
+    return headers
 
 
-def _span_context(header: str) -> trace.SpanContext:
-    if not (parts := _TRACEPARENT.fullmatch(header)):
-        return trace.INVALID_SPAN_CONTEXT
-    return trace.SpanContext(int(parts[1], 16), int(parts[2], 16), True, trace.TraceFlags(int(parts[3], 16)))
+def continuing(headers: TraceContext) -> Context:
+    return _propagator.extract(headers)
 
 
-def continuing(header: str) -> Context:
-    return trace.set_span_in_context(trace.NonRecordingSpan(_span_context(header)), Context()) if header else Context()
-
-
-def link_to(header: str) -> trace.Link:
-    return trace.Link(_span_context(header))
+def link_to(headers: TraceContext) -> trace.Link:
+    return trace.Link(trace.get_current_span(continuing(headers)).get_span_context())
 
 
 def trace_id() -> str:

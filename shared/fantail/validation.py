@@ -1,5 +1,6 @@
 """Checks of names, labels, annotations and image references, worded as Kubernetes words them."""
 
+import ipaddress
 import re
 from collections.abc import Iterator, Mapping
 
@@ -55,29 +56,37 @@ def is_service_name(text: str) -> bool:
     return _SERVICE_NAME.fullmatch(text) is not None
 
 
+def is_ip_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return "%" not in text
+
+
 def is_tag(text: str) -> bool:
     """Whether this is a Tailscale tag, such as `tag:k8s`."""
     return _TAG.fullmatch(text) is not None
 
 
-def label_problems(path: str, labels: Mapping[str, str]) -> list[str]:
+def label_errors(path: str, labels: Mapping[str, str]) -> list[str]:
     """List what is wrong with labels, in key order so that the message is stable."""
-    problems = []
+    errors = []
     for key, value in sorted(labels.items()):
-        problems += [_invalid(path, key, fault) for fault in _key_faults(key)]
-        problems += [_invalid(path, value, fault) for fault in _value_faults(value)]
-    return problems
+        errors += [_invalid(path, key, fault) for fault in _key_faults(key)]
+        errors += [_invalid(path, value, fault) for fault in _value_faults(value)]
+    return errors
 
 
-def annotation_problems(path: str, annotations: Mapping[str, str]) -> list[str]:
+def annotation_errors(path: str, annotations: Mapping[str, str]) -> list[str]:
     """List what is wrong with annotations: their keys, in which case is free, and their total size."""
-    problems = [_invalid(path, key, fault) for key in sorted(annotations) for fault in _key_faults(key.lower())]
+    errors = [_invalid(path, key, fault) for key in sorted(annotations) for fault in _key_faults(key.lower())]
     if sum(_size(key) + _size(value) for key, value in annotations.items()) > _ANNOTATIONS_LIMIT:
-        problems.append(f"{path}: Too long: may not be more than {_ANNOTATIONS_LIMIT} bytes")
-    return problems
+        errors.append(f"{path}: Too long: may not be more than {_ANNOTATIONS_LIMIT} bytes")
+    return errors
 
 
-def image_problems(path: str, image: str) -> list[str]:
+def image_errors(path: str, image: str) -> list[str]:
     """List what is wrong with an image reference. An empty one is invalid, so skip fields that are unset."""
     fault = _image_fault(image)
     return [_invalid(path, image, fault)] if fault else []
@@ -87,13 +96,6 @@ def image_repository(image: str) -> str:
     """Strip the registry, tag and digest: `reg.example/tailscale/tailscale:v1` gives `tailscale/tailscale`."""
     _, remainder = _split_registry(image.partition("@")[0])
     return remainder.partition(":")[0]
-
-
-def aggregate(problems: list[str]) -> str:
-    """Join problems without repeats: one stands bare, several go in brackets."""
-    distinct = list(dict.fromkeys(problems))
-    joined = ", ".join(distinct)
-    return f"[{joined}]" if len(distinct) > 1 else joined
 
 
 def quote(text: str) -> str:

@@ -1,63 +1,54 @@
 """A run's window on the cluster. Reading is subscribing: whatever a run asks for wakes its key when it changes."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import msgspec
-
-from fantail import queries
+from fantail.index import Answer, Query, Stored, named
 from fantail.objects import Key, Object
-from fantail.plan import Plan
-from fantail.queries import Query
 from fantail.settings import ProxySettings
 
-# Takes queries and whether to subscribe to them. Gives the objects that answer each.
-Source = Callable[[list[Query], bool], Awaitable[list[list[Object]]]]
+_Result = TypeVar("_Result")
+
+# Takes index terms and whether to subscribe to them. Gives the answer to each.
+Reader = Callable[[list[str], bool], Awaitable[list[Answer]]]
 
 
 class View:
-    def __init__(self, source: Source, settings: ProxySettings, now: float) -> None:
-        self._source = source
-        self._answers: dict[Query, list[Object]] = {}
+    def __init__(self, reader: Reader, settings: ProxySettings, now: float) -> None:
+        self._reader = reader
+        self._answers: dict[str, Answer] = {}
+        self._decoded: dict[Query[Any], list[Any]] = {}
         self.settings = settings
         self.now = now
 
-    async def gather(self, *asked: Query) -> list[list[Object]]:
+    async def prefetch(self, *queries: Query[Any]) -> None:
         """One round trip for all of them. Within a run, a query keeps its first answer."""
-        if missing := [query for query in dict.fromkeys(asked) if query not in self._answers]:
-            self._answers.update(zip(missing, await self._source(missing, True), strict=True))
-        return [self._answers[query] for query in asked]
+        terms = dict.fromkeys(query.term for query in queries if query.term not in self._answers)
+        if terms:
+            self._answers.update(zip(terms, await self._reader(list(terms), True), strict=True))
 
-    async def find(self, *asked: Query) -> list[Object]:
-        return [obj for answer in await self.gather(*asked) for obj in answer]
+    async def find(self, *queries: Query[_Result]) -> list[_Result]:
+        await self.prefetch(*queries)
+        for query in queries:
+            if query not in self._decoded:
+                self._decoded[query] = query.decode(self._answers[query.term])
+        return [result for query in queries for result in self._decoded[query]]
 
-    async def first(self, query: Query) -> Object | None:
+    async def first(self, query: Query[_Result]) -> _Result | None:
         return next(iter(await self.find(query)), None)
 
+    async def objects(self, *queries: Query[Stored]) -> list[Object]:
+        return [found.obj for found in await self.find(*queries)]
+
     async def get(self, key: Key) -> Object | None:
-        return await self.first(queries.named(key.kind, key.name, key.namespace))
+        found = await self.first(named(key))
+        return found.obj if found else None
 
     async def ours(self, names: Iterable[tuple[str, str]]) -> list[Object]:
         """Objects in the operator's namespace, by kind and name."""
-        return await self.find(*(queries.named(kind, name, self.settings.namespace) for kind, name in names))
+        return await self.objects(*(named(Key(kind, self.settings.namespace, name)) for kind, name in names))
 
-    async def read_untracked(self, *asked: Query) -> list[list[Object]]:
+    async def read_untracked(self, query: Query[_Result]) -> list[_Result]:
         """Read without subscribing, for work that runs on a timer."""
-        return await self._source(list(asked), False)
-
-
-_View = TypeVar("_View", bound=View)
-
-
-class Kind(NamedTuple, Generic[_View]):
-    """`observe` gathers a snapshot, and `plan` is a pure function of it."""
-
-    observe: Callable[[_View, Key], Awaitable[Any]]
-    plan: Callable[[Any], Plan]
-
-
-def decode(version: str, body: bytes | msgspec.Raw) -> Object:
-    obj: Object = msgspec.json.decode(body)
-    if version:
-        obj["metadata"]["resourceVersion"] = version
-    return obj
+        [answer] = await self._reader([query.term], False)
+        return query.decode(answer)

@@ -1,4 +1,4 @@
-"""The tailscale.com/v1alpha1 API: one module per kind, and the CRDs generated from them."""
+"""Every resource that Fantail knows, each declared once under `resources`. Nothing here does I/O."""
 
 GROUP = "tailscale.com"
 VERSION = "v1alpha1"

@@ -3,18 +3,14 @@
 import msgspec
 
 from fantail.objects import Object
-from fantail.options import EndpointSource
+from fantail.problems import Problem
+from fantail_kinds.options import EndpointSource
 from fantail_kinds.resources.proxyclass import ProxyClassSpec
 from fantail_kinds.resources.proxygroup import ProxyGroupSpec
+from fantail_kinds.views import Node
 
 
-class Node(msgspec.Struct, frozen=True):
-    name: str
-    ready: bool
-    addresses: list[tuple[str, str]]  # Each with its type, or with the annotation that gives it.
-
-
-class Replica(msgspec.Struct, frozen=True):
+class ReplicaState(msgspec.Struct, frozen=True):
     """What a replica has now. Choices are sticky, so that nothing restarts without need."""
 
     port: int = 0
@@ -27,7 +23,7 @@ class Replica(msgspec.Struct, frozen=True):
 class Configure(msgspec.Struct, frozen=True, kw_only=True):
     name: str  # Of the StatefulSet.
     proxy_class: ProxyClassSpec
-    replicas: list[Replica]
+    replicas: list[ReplicaState]
     group: ProxyGroupSpec | None = None  # Any other proxy gets only its endpoints.
     login_url: str = ""
     debug: bool = False
@@ -47,4 +43,4 @@ class ReplicaConfig(msgspec.Struct, frozen=True):
 class Configured(msgspec.Struct, frozen=True):
     replicas: list[ReplicaConfig] = []
     port: int = 0  # `PORT`, if there are static endpoints.
-    problem: str = ""
+    problem: Problem | None = None

@@ -1,11 +1,10 @@
-"""What a Service or Ingress asks of us. The watcher indexes by it, and the planners act on it."""
+"""What a Service or Ingress asks for in its annotations, and the rules that the two kinds share."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-import msgspec
-
-from fantail import well_known
-from fantail.objects import Object, annotations_of, dig, labels_of, name_of, namespace_of, uid_of
+from fantail import validation, well_known
+from fantail.objects import Key, Object, annotations_of, labels_of
+from fantail.problems import Field, Problem, annotation_field, invalid, warning
 from fantail.settings import ProxySettings
 
 EXPOSE = "tailscale.com/expose"
@@ -14,69 +13,93 @@ TAGS = "tailscale.com/tags"
 TARGET_IP = "tailscale.com/tailnet-ip"
 LEGACY_TARGET_IP = "tailscale.com/ts-tailnet-target-ip"
 TARGET_NAME = "tailscale.com/tailnet-fqdn"
+FUNNEL = "tailscale.com/funnel"
+HTTP_ENDPOINT = "tailscale.com/http-endpoint"
+HTTP_REDIRECT = "tailscale.com/http-redirect"
+FORWARD_CLUSTER_TRAFFIC = "tailscale.com/experimental-forward-cluster-traffic-via-ingress"
 
-Role = Literal["", "exposed", "egress"]
+ANNOTATIONS = (
+    *(EXPOSE, HOSTNAME, TAGS, TARGET_IP, LEGACY_TARGET_IP, TARGET_NAME),
+    *(well_known.PROXY_CLASS, well_known.PROXY_GROUP),
+    *(FORWARD_CLUSTER_TRAFFIC, FUNNEL, HTTP_ENDPOINT, HTTP_REDIRECT),
+)
+GROUP_FIELD = annotation_field(well_known.PROXY_GROUP)
+
+_SWITCHES = (EXPOSE, FUNNEL, HTTP_REDIRECT)
 
 
-class Intent(NamedTuple):
-    role: Role = ""
-    group: str = ""  # Empty for a proxy of its own.
-    hostname: str = ""
+class Exposed(NamedTuple):
+    """It is to be reached from the tailnet."""
 
-
-class Holding(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The `fantail/applied` annotation: a Tailscale Service's name, recorded before it is claimed."""
-
-    uid: str
-    group: str
-    tailnet: str
+    group: str  # Empty for a proxy of its own.
     hostname: str
-    addrs: list[str] = []  # Known once the claim has succeeded.
-    claim: str = ""  # A digest of what the Tailscale Service was last seen to have.
 
 
-def intent_of(obj: Object, settings: ProxySettings) -> Intent:
-    group = annotations_of(obj).get(well_known.PROXY_GROUP, "")
-    if obj["kind"] == "Ingress":
-        ours = dig(obj, "spec", "ingressClassName") == settings.ingress_class
-        return Intent("exposed", group, hostname_of(obj)) if ours else Intent()
-    role = _role_of_service(obj, settings)
-    return Intent(role, group, hostname_of(obj)) if role else Intent()
+class Egress(NamedTuple):
+    """It leads into the tailnet."""
+
+    group: str
+    hostname: str
 
 
-def hostname_of(obj: Object) -> str:
-    joined = f"{namespace_of(obj)}-{name_of(obj)}"
-    if obj["kind"] == "Ingress":
-        return tls_host(obj).partition(".")[0] or f"{joined}-ingress"
-    return annotations_of(obj).get(HOSTNAME, joined)
+Intent = Exposed | Egress | None
 
 
-def tls_host(ingress: Object) -> str:
-    entries = dig(ingress, "spec", "tls") or [{}]
-    return str((entries[0].get("hosts") or [""])[0])
+def is_on(obj: Object | None, annotation: str) -> bool:
+    return annotations_of(obj).get(annotation) == "true"
 
 
-def target_ip(service: Object) -> str:
-    annotations = annotations_of(service)
-    return annotations.get(TARGET_IP) or annotations.get(LEGACY_TARGET_IP, "")
+def group_of(obj: Object | None) -> str:
+    return annotations_of(obj).get(well_known.PROXY_GROUP, "")
 
 
-def is_our_load_balancer(service: Object, settings: ProxySettings) -> bool:
-    chosen = dig(service, "spec", "loadBalancerClass")
-    claimed = chosen == "tailscale" or (chosen is None and settings.default_load_balancer)
-    return claimed and dig(service, "spec", "type") == "LoadBalancer"
+def class_of(obj: Object, settings: ProxySettings) -> str:
+    """Presence decides, so an empty value opts out of the default."""
+    annotated = annotations_of(obj).get(well_known.PROXY_CLASS, settings.default_class)
+    return labels_of(obj).get(well_known.PROXY_CLASS, annotated)
 
 
-def holding_of(obj: Object | None) -> Holding | None:
-    """A record that came along with a copied manifest names another UID, and holds nothing."""
-    record = well_known.read_record(obj, well_known.APPLIED, Holding)
-    return record if obj and record and record.uid == uid_of(obj) else None
+def class_field(obj: Object) -> Field:
+    place = "labels" if well_known.PROXY_CLASS in labels_of(obj) else "annotations"
+    return ("metadata", place, well_known.PROXY_CLASS)
 
 
-def _role_of_service(service: Object, settings: ProxySettings) -> Role:
-    annotations = annotations_of(service)
-    if labels_of(service).get(well_known.MANAGED) == "true":
-        return ""
-    if annotations.get(EXPOSE) == "true" or is_our_load_balancer(service, settings):
-        return "exposed"
-    return "egress" if target_ip(service) or annotations.get(TARGET_NAME) else ""
+def references(obj: Object, settings: ProxySettings) -> list[Key]:
+    if group := group_of(obj):
+        return [Key("ProxyGroup", "", group)]
+    proxy_class = class_of(obj, settings)
+    return [Key("ProxyClass", "", proxy_class)] if proxy_class else []
+
+
+def tags_of(obj: Object, settings: ProxySettings) -> list[str]:
+    text = annotations_of(obj).get(TAGS, "")
+    if not text.strip():
+        return list(settings.proxy_tags)
+    return list(dict.fromkeys(tag.strip() for tag in text.split(",")))
+
+
+def tag_problems(obj: Object, settings: ProxySettings) -> list[Problem]:
+    return [
+        invalid(f"{TAGS} has the invalid tag {validation.quote(tag)}; tags look like tag:name", annotation_field(TAGS))
+        for tag in tags_of(obj, settings)
+        if not validation.is_tag(tag)
+    ]
+
+
+def hostname_problems(hostname: str, field: Field, described_field: str) -> list[Problem]:
+    if validation.is_dns_label(hostname):
+        return []
+    rule = "must be 1 to 63 letters, digits or inner hyphens"
+    return [invalid(f"the hostname {validation.quote(hostname)} {rule}; set it in {described_field}", field)]
+
+
+def ignored_annotations(obj: Object, misplaced: tuple[str, ...]) -> list[Problem]:
+    """Annotations that look as if they did something, and do not."""
+    given = annotations_of(obj)
+    causes = {name: "has no effect on this kind of object" for name in misplaced if name in given}
+    for name in _SWITCHES:
+        if given.get(name, "false") not in ("true", "false"):
+            causes.setdefault(name, f'is off, since only "true" turns it on, not {validation.quote(given[name])}')
+    return [
+        warning(f"{name} {cause}", annotation_field(name), reason="AnnotationIgnored") for name, cause in causes.items()
+    ]

@@ -1,6 +1,7 @@
 """Renders each replica's config. The reconciler adds the auth key, and the names to advertise."""
 
 from fantail.objects import Object, non_empty
+from fantail.problems import warning
 from fantail.proxy_secrets import K8S_PROXY_FILE, k8s_proxy_config, tailscaled_config
 from fantail_kinds.configure import Configure, Configured, ReplicaConfig
 from fantail_proxy_config import ports
@@ -15,7 +16,7 @@ def decide(request: Configure) -> Configured:
     try:
         reach = ports.reach(request, port) if port else [ports.Reach(0, [])] * len(request.replicas)
     except ports.Impossible as error:
-        return Configured(problem=f"cannot give it static endpoints: {error}")
+        return Configured(problem=warning(f"cannot give it static endpoints: {error}", ("spec", "proxyClass")))
     for ordinal, (node_port, endpoints) in enumerate(reach):
         file, config = _config(request, ordinal)
         target = request.replicas[ordinal].listens_on or port

@@ -9,11 +9,15 @@ from typing import NamedTuple
 
 import yaml
 
-from fantail.conditions import Event
-from fantail.objects import Key, Object, annotations_of, dig, digest, is_deleting, key_of, uid_of
-from fantail.plan import Delete, Ensure, Plan
-from fantail.resources import manifest, owned_by
+from fantail.objects import Key, Object, annotations_of, dig, is_deleting, key_of, uid_of
+from fantail.plan import Plan
+from fantail.problems import warning
+from fantail.steps import Delete, Ensure
 from fantail.view import View
+from fantail_kinds import queries
+from fantail_kinds.registry import manifest, owned_by
+from fantail_kinds.resources import configmap
+from fantail_kinds.views import TenantControlPlane
 
 COMPONENT = "konnectivity-egress-selector-configuration"
 FILE = "egress-selector-configuration.yaml"
@@ -34,44 +38,40 @@ CHECKSUM = hashlib.md5(CONTENT.encode(), usedforsecurity=False).hexdigest()
 
 
 class Snapshot(NamedTuple):
-    plane: Object | None
+    plane: TenantControlPlane | None
     config_map: Object | None
 
 
 async def observe(read: Callable[[Key], Awaitable[Object | None]], view: View, key: Key) -> Snapshot:
     """The watcher knows only labelled ConfigMaps, so one that it lacks is read live."""
-    plane, name = await view.get(key), Key("ConfigMap", key.namespace, f"{key.name}-{COMPONENT}")
+    plane = await view.first(queries.tenant_control_plane(key))
+    name = Key("ConfigMap", key.namespace, f"{key.name}-{COMPONENT}")
     found = await view.get(name)
-    if plane and found is None and _is_on(plane) and (live := await read(name)):
-        found = live | {"data": {file: f"sha256:{digest(text)}" for file, text in (live.get("data") or {}).items()}}
+    if plane and plane.has_konnectivity and found is None and (live := await read(name)):
+        found = live | {"data": configmap.digests(live.get("data") or {})}
     return Snapshot(plane, found)
 
 
 def plan(seen: Snapshot) -> Plan:
-    plane, found = seen
-    if plane is None or is_deleting(plane) or PAUSED in annotations_of(plane):
+    if seen.plane is None or is_deleting(seen.plane.obj) or PAUSED in annotations_of(seen.plane.obj):
         return Plan()
-    plan, status = Plan(subject=plane), dig(plane, "status", "addons", "konnectivity")
+    plane, found = seen.plane.obj, seen.config_map
+    plan = Plan(subject=plane)
     owners = [owner for owner in dig(found, "metadata", "ownerReferences") or [] if owner.get("controller")]
     if found and owners and owners[0]["uid"] != uid_of(plane):
-        plan.waiting = f"{key_of(found)} is controlled by {owners[0]['kind']} {owners[0]['name']}, so it is left alone"
-        plan.events.append(Event("ConfigMapTaken", plan.waiting))
-    elif _is_on(plane):
-        wanted = _config_map(plane, found)
-        plan.steps.append(Ensure(wanted, found))
-        # The CRD requires `enabled`, but its value is Kamaji's to set.
-        ours = {"configMap": {"name": key_of(wanted).name, "checksum": CHECKSUM}} | (
-            {} if status else {"enabled": False}
-        )
-        plan.report(addons={"konnectivity": ours})
-    else:
+        message = f"{key_of(found)} is controlled by {owners[0]['kind']} {owners[0]['name']}, so it is left alone"
+        return plan.not_ready(warning(message), "ConfigMapTaken")
+    if not seen.plane.has_konnectivity:
         plan.steps += [Delete(found)] if found else []
         plan.report(addons={"konnectivity": {"configMap": {"name": None, "checksum": None}}})
+        return plan
+    wanted = _config_map(plane, found)
+    plan.steps.append(Ensure(wanted, found))
+    status: Object = {"configMap": {"name": key_of(wanted).name, "checksum": CHECKSUM}}
+    if not dig(plane, "status", "addons", "konnectivity"):
+        status["enabled"] = False  # The CRD requires the field, but its value is Kamaji's to set.
+    plan.report(addons={"konnectivity": status})
     return plan
-
-
-def _is_on(plane: Object) -> bool:
-    return bool(plane["spec"]["konnectivity"])
 
 
 def _config_map(plane: Object, found: Object | None) -> Object:

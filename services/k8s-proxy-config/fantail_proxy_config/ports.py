@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fantail.objects import digest, host_port
-from fantail.options import NODE_ADDRESS
-from fantail_kinds.configure import Configure, Replica
+from fantail_kinds.configure import Configure, ReplicaState
+from fantail_kinds.options import NODE_ADDRESS
 from fantail_kinds.resources.proxyclass import NodePort
 
 MOST_ENDPOINTS = 2
@@ -40,7 +40,7 @@ def reach(request: Configure, port: int) -> list[Reach]:
 
 
 def _node_ports(request: Configure, wanted: NodePort) -> list[int]:
-    ranges = [range(entry.port, (entry.end_port or entry.port) + 1) for entry in wanted.ports]
+    ranges = [range(entry.port, entry.last + 1) for entry in wanted.ports]
     kept = [one.node_port if any(one.node_port in ports for ports in ranges) else 0 for one in request.replicas]
     taken = {*request.taken_ports, *kept}
     free = (port for ports in ranges for port in ports if port not in taken)
@@ -60,13 +60,13 @@ def _addresses(request: Configure, wanted: NodePort) -> list[str]:
     if not nodes:
         raise Impossible(f"no Node matches the class's selector {selector}" if selector else "the cluster has no Node")
     kind = _ADDRESS_TYPES.get(request.source, "ExternalIP")
-    for candidates in ([node for node in nodes if node.ready], nodes):
+    for candidates in ([node for node in nodes if node.is_ready], nodes):
         if found := _parsed(text for node in candidates for its_kind, text in node.addresses if its_kind == kind):
             return found
     raise Impossible(f"none of the {len(nodes)} Nodes that the class selects has an address of the kind {kind}")
 
 
-def _endpoints(replica: Replica, candidates: list[str], port: int) -> list[str]:
+def _endpoints(replica: ReplicaState, candidates: list[str], port: int) -> list[str]:
     """The addresses that it has come first, in their order."""
     current = [endpoint.rpartition(":")[0].strip("[]") for endpoint in replica.endpoints]
     chosen = dict.fromkeys([*(address for address in current if address in candidates), *candidates])

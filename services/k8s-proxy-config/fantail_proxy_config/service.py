@@ -12,13 +12,15 @@ from fantail.apply.run import run
 from fantail.bus import Bus, stay_connected
 from fantail.kube import client
 from fantail.messages import CONFIGURE, Done, Work
+from fantail.plan import Controller
 from fantail.queue.stream import Timing
 from fantail.queue.views import from_watcher
 from fantail.queue.worker import Worker
 from fantail.service import Health
 from fantail.settings import Settings
-from fantail.view import Kind, View
+from fantail.view import View
 from fantail_kinds.configure import Configure, Configured
+from fantail_kinds.registry import RESOURCES
 from fantail_proxy_config import configs, konnectivity
 
 KONNECTIVITY_SLOTS = 8
@@ -27,12 +29,13 @@ KONNECTIVITY_SLOTS = 8
 async def serve(settings: Settings, health: Health) -> None:
     async with AsyncExitStack() as stack:
         # Without Konnectivity it needs no access to Kubernetes at all.
-        wanted = settings.proxies.konnectivity
-        kube = await stack.enter_async_context(client.connect(settings.kube_concurrency)) if wanted else None
+        kube = None
+        if settings.proxies.konnectivity:
+            kube = await stack.enter_async_context(client.connect(RESOURCES, settings.kube_concurrency))
 
         async def session(bus: Bus) -> None:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(bus.serve, CONFIGURE, Configure, _answer)
+                tasks.start_soon(bus.respond, CONFIGURE, Configure, _answer)
                 if kube:
                     await _work(bus, kube, settings)
 
@@ -44,11 +47,11 @@ async def _answer(request: Configure) -> Configured:
 
 
 async def _work(bus: Bus, kube: client.Kube, settings: Settings) -> None:
-    kind = Kind[View](partial(konnectivity.observe, kube.get), konnectivity.plan)
+    controller = Controller[View](partial(konnectivity.observe, kube.get), konnectivity.plan)
 
     async def reconcile(work: Work) -> Done:
         view = View(from_watcher(bus, work), settings.proxies, time.time())
-        return await run(kind, work, view, Applier(kube, _no_tailnet), bus)
+        return await run(controller, work, view, Applier(kube, _no_tailnet), bus)
 
     fingerprint = settings.proxies.fingerprint()
     await Worker(

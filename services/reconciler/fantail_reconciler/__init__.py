@@ -1,1 +1,1 @@
-"""The reconciler: observes, plans and applies. Each kind has a folder under `kinds`."""
+"""The reconciler: observes, plans and applies. `controllers.py` lists what it runs."""

@@ -2,59 +2,91 @@
 
 from typing import NamedTuple, get_args
 
-from fantail import queries, validation, well_known
+from fantail import validation, well_known
 from fantail.objects import Key, Object, annotations_of, dig, finalizers_of, is_deleting
-from fantail.options import CONTROL_API
+from fantail.problems import Problem, annotation_field, invalid, missing
 from fantail.settings import DEFAULT_LOGIN_SERVER, ControlApi, is_url
 from fantail.view import View
+from fantail_kinds import queries
+from fantail_kinds.options import CONTROL_API
+from fantail_kinds.views import ProxySecret
 
 
 class Access(NamedTuple):
-    login_url: str
+    name: str
+    login_url: str = ""
     flavour: ControlApi = "tailscale"
     secret: str = ""
-    edition: str = ""  # Changes with the Secret.
-    unusable: str = ""  # Why no call can be made.
-    unverified: str = ""
-    closing: str = ""
+    secret_version: str = ""
+    exists: bool = True
+    own_problem: Problem | None = None  # With the Tailnet's spec or Secret.
+    is_verified: bool = True
+    is_deleting: bool = False
 
-    def problem(self, user: Object) -> str:
+    @property
+    def unusable(self) -> Problem | None:
+        """Why no call can be made."""
+        if not self.exists:
+            return self._unavailable("does not exist")
+        return self._unavailable(f"is not ready: {self.own_problem.message}") if self.own_problem else None
+
+    def problem(self, user: Object) -> Problem | None:
         """Why a parent cannot be served. A Tailnet that is being deleted waits for its users, but takes no new ones."""
-        return self.unusable or self.unverified or ("" if well_known.FINALIZER in finalizers_of(user) else self.closing)
+        if self.unusable:
+            return self.unusable
+        if not self.is_verified:
+            return self._unavailable("is not ready: its credentials have not been accepted yet")
+        if self.is_deleting and well_known.FINALIZER not in finalizers_of(user):
+            return self._unavailable("is being deleted")
+        return None
+
+    def _unavailable(self, state: str) -> Problem:
+        tailnet = Key("Tailnet", "", self.name)
+        return missing(f"{tailnet} {state}", ("spec", "tailnet"), about=tailnet)
 
 
 async def observe(view: View, name: str) -> Access:
     if not name:
-        return Access(view.settings.login_server, view.settings.control_api)
-    tailnet = await view.first(queries.outline("Tailnet", name))
-    if tailnet is None:
-        return Access("", unusable=f"Tailnet {name} does not exist")
-    secret_name = dig(tailnet, "spec", "credentials", "secretName")
-    secret = await view.get(Key("Secret", view.settings.namespace, secret_name))
+        return Access(name, view.settings.login_server, view.settings.control_api)
+    found = await view.first(queries.outline("Tailnet", name))
+    if found is None:
+        return Access(name, exists=False)
+    tailnet = found.obj
+    secret_key = Key("Secret", view.settings.namespace, dig(tailnet, "spec", "credentials", "secretName"))
+    secret = await view.first(queries.secret(secret_key.namespace, secret_key.name))
     url = (dig(tailnet, "spec", "loginUrl") or DEFAULT_LOGIN_SERVER).rstrip("/")
-    asked = annotations_of(tailnet).get(CONTROL_API, "tailscale")
-    flavour = next((known for known in get_args(ControlApi) if known == asked), None)
-    problem = _secret_problem(f"{view.settings.namespace}/{secret_name}", secret)
-    if not is_url(url, "http", "https"):
-        problem = "spec.loginUrl must be an http or https URL without credentials or a query"
-    elif flavour is None:
-        problem = f"{CONTROL_API} must be one of {', '.join(get_args(ControlApi))}, not {validation.quote(asked)}"
-    verified = well_known.FINALIZER in finalizers_of(tailnet)  # It is added once the credentials have worked.
+    flavour = annotations_of(tailnet).get(CONTROL_API, "tailscale")
     return Access(
+        name,
         url,
-        flavour or "tailscale",
-        secret_name,
-        dig(secret, "facts", "edition") or "",
-        unusable=problem and f"Tailnet {name} is not ready: {problem}",
-        unverified="" if verified else f"Tailnet {name} is not ready: its credentials have not been accepted yet",
-        closing=f"Tailnet {name} is being deleted" if is_deleting(tailnet) else "",
+        next((known for known in get_args(ControlApi) if known == flavour), "tailscale"),
+        secret_key.name,
+        secret.credentials_version if secret else "",
+        own_problem=_spec_problem(url, flavour) or _secret_problem(secret_key, secret),
+        is_verified=well_known.FINALIZER in finalizers_of(tailnet),  # It is added once the credentials have worked.
+        is_deleting=is_deleting(tailnet),
     )
 
 
-def _secret_problem(where: str, secret: Object | None) -> str:
+def credentials_fix(namespace: str, secret: str) -> str:
+    return f"put credentials that the tailnet accepts into Secret {namespace}/{secret}, and check spec.loginUrl"
+
+
+def _spec_problem(url: str, flavour: str) -> Problem | None:
+    if not is_url(url, "http", "https"):
+        message = "spec.loginUrl must be an http or https URL without credentials or a query"
+        return invalid(message, ("spec", "loginUrl"))
+    if flavour not in get_args(ControlApi):
+        message = f"{CONTROL_API} must be one of {', '.join(get_args(ControlApi))}, not {validation.quote(flavour)}"
+        return invalid(message, annotation_field(CONTROL_API))
+    return None
+
+
+def _secret_problem(key: Key, secret: ProxySecret | None) -> Problem | None:
+    field, fix = ("spec", "credentials", "secretName"), credentials_fix(key.namespace, key.name)
     if secret is None:
-        return f"Secret {where} does not exist"
-    held = set(dig(secret, "facts", "credentials") or [])
-    if "api_key" in held or ("client_id" in held and held & {"client_secret", "audience"}):
-        return ""
-    return f"Secret {where} needs client_id with client_secret or audience, or else api_key"
+        return invalid(f"{key} does not exist", field, fix=fix)
+    has = set(secret.credentials)
+    if "api_key" in has or ("client_id" in has and has & {"client_secret", "audience"}):
+        return None
+    return invalid(f"{key} needs client_id with client_secret or audience, or else api_key", field, fix=fix)

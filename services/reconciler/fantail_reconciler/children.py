@@ -1,62 +1,101 @@
-"""A parent's children, and the strangers that have names which it wants."""
+"""A parent's children, and the foreign objects that have names which it wants."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
-from fantail import queries, well_known
-from fantail.objects import Key, Object, dig, is_deleting, name_of, non_empty
-from fantail.plan import Delete, Ensure, Step
-from fantail.resources import manifest, owned_by
+from fantail.index import Query, Stored, named
+from fantail.objects import Key, Object, is_deleting, name_of
+from fantail.problems import Problem, warning
+from fantail.steps import Delete, Ensure, Step
 from fantail.view import View
+from fantail_kinds import queries
+from fantail_kinds.parents import child_metadata, parent_of
+from fantail_kinds.registry import manifest, owned_by
+from fantail_kinds.views import ProxyPod, ProxySecret
 
-Name = tuple[str, str]  # A kind, and a name in the operator's namespace.
+ChildName = tuple[str, str]  # A kind, and a name in the operator's namespace.
 
 
 @dataclass
 class Children:
     parent: Key
     namespace: str
-    children: dict[Name, Object] = field(default_factory=dict)
-    foreign: dict[Name, Object] = field(default_factory=dict)
+    found: dict[ChildName, Stored] = field(default_factory=dict)
+    foreign: list[ChildName] = field(default_factory=list)
     owner: Object | None = None  # Set where children get an ownerReference.
 
     def get(self, kind: str, name: str) -> Object | None:
-        return self.children.get((kind, name))
+        child = self.found.get((kind, name))
+        return child.obj if child else None
 
     def all(self, kind: str) -> list[Object]:
-        return [child for (its_kind, _), child in sorted(self.children.items()) if its_kind == kind]
+        return [self.found[name].obj for name in sorted(self.found) if name[0] == kind]
+
+    def secret(self, name: str) -> ProxySecret | None:
+        child = self.found.get(("Secret", name))
+        return child if isinstance(child, ProxySecret) else None
+
+    def pod(self, name: str) -> ProxyPod | None:
+        child = self.found.get(("Pod", name))
+        return child if isinstance(child, ProxyPod) else None
+
+    def secrets(self) -> list[ProxySecret]:
+        return [child for _, child in sorted(self.found.items()) if isinstance(child, ProxySecret)]
+
+    def pods(self) -> list[ProxyPod]:
+        return [child for _, child in sorted(self.found.items()) if isinstance(child, ProxyPod)]
 
     def new(self, kind: str, name: str, labels: dict[str, str] | None = None, **body: object) -> Object:
-        owners = non_empty(ownerReferences=self.owner and owned_by(self.owner))
-        return manifest(kind, self.namespace, name, well_known.child_metadata(self.parent, labels) | owners, **body)
+        metadata = child_metadata(self.parent, labels)
+        if self.owner:
+            metadata["ownerReferences"] = owned_by(self.owner)
+        return manifest(kind, self.namespace, name, metadata, **body)
 
     def ensure(self, wanted: Object) -> Ensure:
         return Ensure(wanted, self.get(wanted["kind"], name_of(wanted)))
 
-    def remove(self, *names: Name) -> list[Step]:
-        found = (self.children.get(name) for name in names)
-        return [Delete(child) for child in found if child and not is_deleting(child)]
+    def remove(self, *names: ChildName) -> list[Step]:
+        existing = (self.get(*name) for name in names)
+        return [Delete(child) for child in existing if child and not is_deleting(child)]
 
-    def name_conflict(self) -> str:
+    def name_conflict(self) -> Problem | None:
         """An object with our name but not our labels is never adopted."""
-        for kind, name in self.foreign:
-            return f"{kind} {self.namespace}/{name} already exists and belongs to something else"
-        return ""
+        if not self.foreign:
+            return None
+        kind, name = self.foreign[0]
+        message = f"{kind} {self.namespace}/{name} already exists and belongs to something else"
+        return warning(message, fix="delete or rename that object")
 
-    def unknown(self, names: Iterable[Name]) -> list[queries.Query]:
-        return [queries.named(kind, name, self.namespace) for kind, name in names if (kind, name) not in self.children]
+    def queries_for(self, names: Iterable[ChildName]) -> list[Query[Any]]:
+        """For those of the names that have no child yet."""
+        return [
+            queries.secret(self.namespace, name) if kind == "Secret" else named(Key(kind, self.namespace, name))
+            for kind, name in names
+            if (kind, name) not in self.found
+        ]
 
-    async def look_for(self, view: View, names: Iterable[Name]) -> None:
+    async def look_for(self, view: View, names: Iterable[ChildName]) -> None:
         """Find out whether the names that have no child yet are free."""
-        for found in await view.find(*self.unknown(names)):
-            # A running proxy puts its deleted Secret back, without labels.
-            put_back = dig(found, "facts", "proxyState") and not well_known.parent_of(found) and self.children
-            (self.children if put_back else self.foreign)[found["kind"], name_of(found)] = found
+        for other in await view.find(*self.queries_for(names)):
+            if self._was_put_back(other):
+                self.found[name_of_child(other)] = other
+            else:
+                self.foreign.append(name_of_child(other))
+
+    def _was_put_back(self, other: Stored) -> bool:
+        """A running proxy puts its deleted Secret back, without labels."""
+        is_state = isinstance(other, ProxySecret) and other.has_proxy_state
+        return is_state and bool(self.found) and not parent_of(other.obj, self.namespace)
 
 
-async def observe(view: View, parent: Key) -> tuple[Object | None, Children]:
-    """A parent, if it exists, and its children."""
-    itself = queries.named(parent.kind, parent.name, parent.namespace)
-    found, children = await view.gather(itself, queries.children_of(parent))
-    family = Children(parent, view.settings.namespace, {(child["kind"], name_of(child)): child for child in children})
-    return next(iter(found), None), family
+def name_of_child(child: Stored) -> ChildName:
+    return child.obj["kind"], name_of(child.obj)
+
+
+async def observe_parent(view: View, parent: Key, *also: Query[Any]) -> tuple[Object | None, Children]:
+    """A parent, if it exists, and its children. `also` is fetched in the same round trip."""
+    asked: list[Query[Any]] = [queries.children_of(parent), queries.secrets_of(parent), queries.pods_of(parent)]
+    await view.prefetch(named(parent), *asked, *also)
+    found = {name_of_child(child): child for child in await view.find(*asked)}
+    return await view.get(parent), Children(parent, view.settings.namespace, found)

@@ -1,11 +1,12 @@
-"""What a kind can observe: the cluster through the watcher, and a few things beyond it."""
+"""What a controller can observe: the cluster through the watcher, and a few things beyond it."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
+from fantail.problems import Problem, Severity
 from fantail.settings import ProxySettings
-from fantail.tailnet.errors import RateLimited, TailnetError, Unavailable, Unsupported
-from fantail.view import Source, View
+from fantail.tailnet.errors import NameInUse, RateLimited, TailnetError, Unavailable, Unsupported
+from fantail.view import Reader, View
 from fantail_kinds.configure import Configure, Configured
 
 if TYPE_CHECKING:
@@ -27,24 +28,45 @@ class ExternalClients(Protocol):
         """A name's IPv4 addresses, or none if the lookup fails."""
 
 
+class NotAsked(Unavailable):
+    """The command line plans without a tailnet's credentials."""
+
+
 class Lookup(NamedTuple, Generic[_Answer]):
     """What a tailnet said. A failure is data too, so that a plan can report it and do the rest."""
 
     value: _Answer | None = None
-    error: str = ""
-    unsupported: bool = False
-    transient: bool = False
+    error: TailnetError | None = None
+
+    @property
+    def is_unsupported(self) -> bool:
+        return isinstance(self.error, Unsupported)
+
+    @property
+    def is_device_name(self) -> bool:
+        return isinstance(self.error, NameInUse)
+
+    @property
+    def is_transient(self) -> bool:
+        return isinstance(self.error, Unavailable | RateLimited)
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """Those two other errors prove that there is no such Tailscale Service."""
+        return self.error is not None and not self.is_unsupported and not self.is_device_name
+
+    def problem(self, reason: str = "") -> Problem:
+        severity = Severity.UNKNOWN if isinstance(self.error, NotAsked) else Severity.WARNING
+        return Problem(severity, str(self.error), reason)
 
 
 class RunContext(View):
-    def __init__(self, source: Source, settings: ProxySettings, now: float, clients: ExternalClients) -> None:
-        super().__init__(source, settings, now)
+    def __init__(self, reader: Reader, settings: ProxySettings, now: float, clients: ExternalClients) -> None:
+        super().__init__(reader, settings, now)
         self.clients = clients
 
     async def ask(self, tailnet: str, call: Callable[["TailnetClient"], Awaitable[_Answer | None]]) -> Lookup[_Answer]:
         try:
             return Lookup(await call(await self.clients.tailnet(self, tailnet)))
         except TailnetError as error:
-            return Lookup(
-                None, str(error), isinstance(error, Unsupported), isinstance(error, Unavailable | RateLimited)
-            )
+            return Lookup(None, error)

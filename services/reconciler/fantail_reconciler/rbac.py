@@ -1,7 +1,7 @@
 """The rights that proxies get."""
 
 from fantail.objects import Object
-from fantail.plan import Step
+from fantail.steps import Step
 from fantail_reconciler.children import Children
 
 IMPERSONATOR = "kube-apiserver-auth-proxy"  # The chart's ServiceAccount that may impersonate.
@@ -23,10 +23,10 @@ def binding(role: str, account: str, namespace: str) -> Object:
     }
 
 
-def grant(family: Children, name: str, account: str, rules: list[Object]) -> list[Step]:
+def grant(children: Children, name: str, account: str, rules: list[Object]) -> list[Step]:
     return [
-        family.ensure(family.new("Role", name, rules=rules)),
-        family.ensure(family.new("RoleBinding", name, **binding(name, account, family.namespace))),
+        children.ensure(children.new("Role", name, rules=rules)),
+        children.ensure(children.new("RoleBinding", name, **binding(name, account, children.namespace))),
     ]
 
 

@@ -1,102 +1,97 @@
-"""An Ingress's rules, as the handlers of a Tailscale serve config."""
+"""An Ingress's paths, as the handlers of a Tailscale serve config."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from fantail import queries, validation
+from fantail import validation
 from fantail.conditions import Event
-from fantail.objects import Key, Object, annotations_of, dig, host_port, key_of, namespace_of
-from fantail.options import APP_PROTOCOL
-from fantail.queries import Query
+from fantail.objects import Key, Object, host_port
+from fantail.plan import Plan
+from fantail.problems import Problem, missing, warning
+from fantail.view import View
+from fantail_kinds import queries
+from fantail_kinds.exposure import Path, Serve
+from fantail_kinds.views import Backend
 
-FUNNEL = "tailscale.com/funnel"
-HTTP_ENDPOINT = "tailscale.com/http-endpoint"
-HTTP_REDIRECT = "tailscale.com/http-redirect"
 REDIRECT = {"Redirect": "301:https://${HOST}${REQUEST_URI}"}
+INVALID_BACKEND = "InvalidIngressBackend"
+_BACKEND_FIX = "create the backend Service and port that the Ingress names, or correct them"
+_HOST_FIX = "give the rule the host in spec.tls, or no host"
 
-Backends = dict[Key, Object]
+Backends = dict[Key, Backend]
 
 
 class Handlers(NamedTuple):
     by_path: dict[str, Object]
-    events: list[Event]
+    skipped: list[Problem]
+
+    @property
+    def nothing_served(self) -> Problem:
+        fix = self.skipped[0].fix if self.skipped else _BACKEND_FIX
+        message = "the Ingress has no valid backend, so nothing is served"
+        return missing(message, ("spec",), reason="NoValidBackends", fix=fix)
 
 
-def is_on(obj: Object | None, annotation: str) -> bool:
-    return annotations_of(obj).get(annotation) == "true"
+async def observe_backends(view: View, services: list[Key]) -> Backends:
+    return {backend.key: backend for backend in await view.find(*map(queries.backend, services))}
 
 
-def serves_http(ingress: Object) -> bool:
-    return annotations_of(ingress).get(HTTP_ENDPOINT) == "enabled"
-
-
-def asks(ingress: Object) -> list[Query]:
-    names = {dig(path["backend"], "service", "name") for _, path in _paths(ingress)}
-    return [queries.backend(name, namespace_of(ingress)) for name in sorted(filter(None, names))]
-
-
-def indexed(services: list[Object]) -> Backends:
-    return {key_of(service): service for service in services}
-
-
-def handlers(ingress: Object, backends: Backends, hosts: set[str]) -> Handlers:
-    """`hosts` are the names that a rule may have. All paths match by prefix, and a later duplicate wins."""
+def handlers(traffic: Serve, backends: Backends, *own_hosts: str) -> Handlers:
+    """A rule may have the TLS host or one of `own_hosts`. All paths match by prefix, and a later duplicate wins."""
     found = Handlers({}, [])
-    for host, entry in _paths(ingress):
-        path = entry.get("path") or "/"
-        if host and host not in hosts:
-            message = f"the rule for host {validation.quote(host)} is skipped: it is not this Ingress's TLS host"
-            found.events.append(Event("InvalidIngressBackend", message))
-            continue
-        if not entry.get("path"):
-            found.events.append(Event("PathUndefined", "a rule has no path, so it is served at /", warning=False))
-        if entry.get("pathType") == "Exact":
-            message = f"path {validation.quote(path)} matches by prefix: pathType Exact is not supported"
-            found.events.append(Event("UnsupportedPathTypeExact", message))
-        origin, problem = _origin(ingress, entry["backend"], backends)
-        if problem:
-            found.events.append(Event("InvalidIngressBackend", f"path {validation.quote(path)} is skipped: {problem}"))
+    for path in traffic.paths:
+        mount = path.path or "/"
+        if path.host not in ("", traffic.tls_host, *own_hosts):
+            message = f"the rule for host {validation.quote(path.host)} is skipped: it is not this Ingress's TLS host"
+            found.skipped.append(warning(message, path.field[:3], reason=INVALID_BACKEND, fix=_HOST_FIX))
+        elif isinstance(origin := _origin(traffic, path, backends), Problem):
+            found.skipped.append(origin.prefixed(f"path {validation.quote(mount)} is skipped: "))
         else:  # The proxy strips the mount point, so the target repeats it.
-            found.by_path[path] = {"Proxy": origin + path}
-    if not found.by_path:
-        found.events.append(Event("NoValidBackends", "the Ingress has no valid backend, so nothing is served"))
+            found.by_path[mount] = {"Proxy": origin + mount}
     return found
 
 
+def report_paths(plan: Plan, traffic: Serve, served: Handlers) -> None:
+    """Say which paths are not served as they are written."""
+    plan.warn(*served.skipped)
+    for path in traffic.paths:
+        if not path.path:
+            plan.events.append(Event("PathUndefined", "a rule has no path, so it is served at /", warning=False))
+        if path.is_exact:
+            message = f"path {validation.quote(path.path)} matches by prefix: pathType Exact is not supported"
+            plan.warn(warning(message, (*path.field, "pathType"), reason="UnsupportedPathTypeExact"))
+
+
 def config(domain: str, https: dict[str, Object], http: dict[str, Object] | None) -> Object:
-    tcp, web = {"443": {"HTTPS": True}}, {f"{domain}:443": {"Handlers": https}}
+    tcp = {"443": {"HTTPS": True}}
+    web = {f"{domain}:443": {"Handlers": https}}
     if http is not None:
-        tcp["80"], web[f"{domain}:80"] = {"HTTP": True}, {"Handlers": http}
+        tcp["80"] = {"HTTP": True}
+        web[f"{domain}:80"] = {"Handlers": http}
     return {"TCP": tcp, "Web": web}
 
 
-def redirects(ingress: Object, https: dict[str, Object]) -> dict[str, Object] | None:
-    return dict.fromkeys(https, REDIRECT) if is_on(ingress, HTTP_REDIRECT) else None
+def redirects(traffic: Serve, https: dict[str, Object]) -> dict[str, Object] | None:
+    return dict.fromkeys(https, REDIRECT) if traffic.redirects_http else None
 
 
-def _paths(ingress: Object) -> Iterator[tuple[str, Object]]:
-    if default := dig(ingress, "spec", "defaultBackend"):
-        yield "", {"path": "/", "backend": default}
-    for rule in dig(ingress, "spec", "rules") or []:
-        for path in dig(rule, "http", "paths") or []:
-            yield rule.get("host", ""), path
-
-
-def _origin(ingress: Object, backend: Object, backends: Backends) -> tuple[str, str]:
+def _origin(traffic: Serve, path: Path, backends: Backends) -> str | Problem:
     """A backend's scheme, address and port, or else why it has none."""
-    if "service" not in backend:
-        return "", "its backend is not a Service"
-    key, asked = Key("Service", namespace_of(ingress), backend["service"]["name"]), backend["service"].get("port", {})
-    if key not in backends:
-        return "", f"{key} does not exist"
-    spec = backends[key]["spec"]
-    if spec.get("clusterIP") in (None, "None"):
-        return "", f"{key} has no cluster IP"
-    by_name = {port.get("name"): port["port"] for port in spec.get("ports", [])}
-    number = by_name.get(asked["name"]) if asked.get("name") else asked.get("number")
+
+    def unusable(cause: str) -> Problem:
+        return missing(cause, path.field, reason=INVALID_BACKEND, fix=_BACKEND_FIX)
+
+    if path.service is None:
+        return unusable("its backend is not a Service")
+    backend = backends.get(path.service)
+    if backend is None:
+        return unusable(f"{path.service} does not exist")
+    if not backend.cluster_ips:
+        return unusable(f"{path.service} has no cluster IP")
+    by_name = {port.name: port.port for port in backend.ports}
+    number = by_name.get(path.port_name) if path.port_name else path.port_number
     if not number:
-        return "", f"{key} has no port {validation.quote(asked.get('name', ''))}"
-    protocols = {port.get("appProtocol", "").lower() for port in spec.get("ports", []) if port["port"] == number}
-    declared = is_on(ingress, APP_PROTOCOL) and protocols & {"https", "kubernetes.io/wss"}
-    secure = number == 443 or asked.get("name") == "https" or declared
-    return f"{'https+insecure' if secure else 'http'}://{host_port(spec['clusterIP'], number)}", ""
+        return unusable(f"{path.service} has no port {validation.quote(path.port_name)}")
+    protocols = {port.app_protocol.lower() for port in backend.ports if port.port == number}
+    declares_tls = traffic.follows_app_protocol and protocols & {"https", "kubernetes.io/wss"}
+    scheme = "https+insecure" if number == 443 or path.port_name == "https" or declares_tls else "http"
+    return f"{scheme}://{host_port(backend.cluster_ips[0], number)}"

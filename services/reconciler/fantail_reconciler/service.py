@@ -1,4 +1,4 @@
-"""The reconciler service: takes keys from the queue, and runs their kinds."""
+"""The reconciler service: takes keys from the queue, and runs their controllers."""
 
 import time
 from contextlib import suppress
@@ -20,18 +20,19 @@ from fantail.settings import Settings
 from fantail_kinds.configure import Configure, Configured
 from fantail_reconciler.clients import LiveClients
 from fantail_reconciler.context import RunContext
-from fantail_reconciler.kinds import KINDS
-from fantail_reconciler.tailnets import Tailnets
+from fantail_kinds.registry import RESOURCES
+from fantail_reconciler.controllers import CONTROLLERS
+from fantail_reconciler.tailnets import TailnetClients
 
 
 async def serve(settings: Settings, health: Health) -> None:
     # Trusting the environment costs a trip to a thread on every call, so only a proxy there warrants it.
     has_proxy = bool(getproxies().keys() & {"http", "https"})
     async with (
-        client.connect(settings.kube_concurrency) as kube,
+        client.connect(RESOURCES, settings.kube_concurrency) as kube,
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), trust_env=has_proxy) as http,
     ):
-        tailnets = Tailnets(http, kube, settings)
+        tailnets = TailnetClients(http, kube, settings)
 
         async def session(bus: Bus) -> None:
             clients = LiveClients(kube, settings.proxies.namespace, tailnets, partial(_configure, bus))
@@ -39,7 +40,7 @@ async def serve(settings: Settings, health: Health) -> None:
             async def reconcile(work: Work) -> Done:
                 context = RunContext(from_watcher(bus, work), settings.proxies, time.time(), clients)
                 applier = Applier(kube, partial(clients.tailnet, context))
-                return await run(KINDS[work.key.kind], work, context, applier, bus)
+                return await run(CONTROLLERS[work.key.kind], work, context, applier, bus)
 
             fingerprint = settings.proxies.fingerprint()
             worker = Worker(bus, "reconcile", reconcile, slots=settings.slots, fingerprint=fingerprint, timing=Timing())

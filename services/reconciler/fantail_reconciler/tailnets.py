@@ -6,7 +6,6 @@ from fantail import proxy_secrets
 from fantail.kube.client import Kube
 from fantail.kube.errors import KubeError
 from fantail.objects import Key, dig
-from fantail.resources import path_of
 from fantail.settings import BadSetting, CredentialSettings, Settings
 from fantail.tailnet import credentials
 from fantail.tailnet.client import TailnetClient, connect
@@ -16,7 +15,7 @@ from fantail.view import View
 from fantail_reconciler import access
 
 
-class Tailnets:
+class TailnetClients:
     def __init__(self, http: aiohttp.ClientSession, kube: Kube, settings: Settings) -> None:
         self._http, self._kube, self._settings = http, kube, settings
         self._limiter = RateLimiter(settings.tailscale_rate)
@@ -38,7 +37,7 @@ class Tailnets:
             return self._own
         found = await access.observe(view, name)
         if found.unusable:
-            raise Unauthorized(found.unusable)
+            raise Unauthorized(found.unusable.message)
         if name not in self._others or self._others[name][0] != found:
             self._others[name] = (found, await self._connect(found))
         return self._others[name][1]
@@ -66,7 +65,7 @@ class Tailnets:
         account = Key("ServiceAccount", self._settings.proxies.namespace, self._settings.credentials.service_account)
         request = {"spec": {"audiences": [audience], "expirationSeconds": 3600}}
         try:
-            answer = await self._kube.request("POST", account, request, path=path_of(account) + "/token")
+            answer = await self._kube.request("POST", account, request, path=self._kube.path_of(account) + "/token")
         except KubeError as error:
             raise Unauthorized(f"cannot get an identity token: {error}") from None
         return str(dig(answer, "status", "token"))

@@ -9,15 +9,16 @@ from fantail.kube.errors import Conflict, KubeError, NotFound
 from fantail.messages import REPORT, Report, Reported
 from fantail.service import Health
 from fantail.settings import Settings
+from fantail_kinds.registry import RESOURCES
 from fantail_status.events import Events
 
 
 async def serve(settings: Settings, health: Health) -> None:
-    async with client.connect(settings.kube_concurrency) as kube:
+    async with client.connect(RESOURCES, settings.kube_concurrency) as kube:
         writer = Writer(kube)
 
         async def session(bus: Bus) -> None:
-            await bus.serve(REPORT, Report, writer.write)
+            await bus.respond(REPORT, Report, writer.write)
 
         await stay_connected(settings, "status", health, session)
 

@@ -6,7 +6,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import SpanKind
 
 from fantail.objects import Key
-from fantail.telemetry import continuing, describing, link_to, traceparent, tracer
+from fantail.telemetry import TraceContext, continuing, describing, link_to, trace_context, tracer
 
 MOST_LINKS = 16
 _SENDING = {"messaging.system": "nats", "messaging.operation.type": "send", "messaging.operation.name": "publish"}
@@ -15,29 +15,29 @@ _SENDING = {"messaging.system": "nats", "messaging.operation.type": "send", "mes
 class Cause:
     """A watch event. Its span is made when first needed, since most events only echo our own writes."""
 
-    __slots__ = ("_at", "_header", "key", "version")
+    __slots__ = ("_at", "_trace", "key", "version")
 
     def __init__(self, key: Key, version: str) -> None:
         self.key, self.version = key, version
         self._at = time.time_ns()
-        self._header: str | None = None
+        self._trace: TraceContext | None = None
 
-    def header(self) -> str:
-        if self._header is None:
+    def trace(self) -> TraceContext:
+        if self._trace is None:
             name, about = f"watch {self.key.kind}", {**describing(self.key), "fantail.resource_version": self.version}
             span = tracer.start_span(name, Context(), attributes=about, start_time=self._at)
             span.end(self._at)
-            self._header = traceparent(span)
-        return self._header
+            self._trace = trace_context(span)
+        return self._trace
 
 
-def queue_span(key: Key, causes: list[Cause], follows: str, waited: float) -> str:
+def queue_span(key: Key, causes: list[Cause], follows: TraceContext, waited: float) -> TraceContext:
     """Record the wait in the queue, under the first cause and linked to the others. Gives the run's parent."""
-    headers = [cause.header() for cause in causes]
-    links = [link_to(header) for header in [*headers[1:], follows] if header]
-    parent = continuing(headers[0]) if headers else Context()
+    traces = [cause.trace() for cause in causes]
+    links = [link_to(trace) for trace in [*traces[1:], follows] if trace]
+    parent = continuing(traces[0]) if traces else Context()
     attributes = {**describing(key), **_SENDING}
     began = time.time_ns() - int(waited * 1e9)
     span = tracer.start_span(f"queue {key.kind}", parent, SpanKind.PRODUCER, attributes, links, began)
     span.end()
-    return traceparent(span)
+    return trace_context(span)

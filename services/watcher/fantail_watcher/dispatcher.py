@@ -12,9 +12,9 @@ from fantail.bus import Bus, BusLost, NoAnswer
 from fantail.messages import DONE, HELLO, VIEW, Done, Empty, Hello, Lane, ViewReply, ViewRequest, Welcome, Work
 from fantail.objects import Key
 from fantail.queue.stream import Stream, publish
-from fantail.telemetry import is_tracing
+from fantail.telemetry import TraceContext, is_tracing
 from fantail_watcher import metrics
-from fantail_watcher.cache import Cache, Change
+from fantail_watcher.cache import Cache, Delta
 from fantail_watcher.causes import Cause, queue_span
 from fantail_watcher.scheduler import Priority, Scheduler, State
 
@@ -38,10 +38,10 @@ class Dispatcher:
         self.scheduler = Scheduler(cache, time.monotonic, permanent)
         self.scheduler.resync()
 
-    def changed(self, key: Key, version: str, change: Change) -> None:
+    def changed(self, key: Key, version: str, delta: Delta) -> None:
         cause = Cause(key, version)
-        for woken in self.scheduler.readers(change.terms) | change.wakes:
-            priority = Priority.URGENT if change.urgent else Priority.EDIT if woken == key else Priority.CHANGE
+        for woken in self.scheduler.readers(delta.terms) | delta.wakes:
+            priority = Priority.URGENT if delta.urgent else Priority.EDIT if woken == key else Priority.CHANGE
             self.scheduler.wake(woken, priority, cause)
         self.scheduler.saw(key)
         self._news.set()
@@ -50,9 +50,9 @@ class Dispatcher:
         await self._stream.prepare(self._bus)
         async with anyio.create_task_group() as tasks:
             # No queue group: a predecessor that froze is still subscribed, and would swallow its share.
-            await tasks.start(self._bus.serve, VIEW, ViewRequest, self._view, "")
-            await tasks.start(self._bus.serve, DONE, Done, self._done, "")
-            await tasks.start(self._bus.serve, HELLO, Hello, self._hello, "")
+            await tasks.start(self._bus.respond, VIEW, ViewRequest, self._view, "")
+            await tasks.start(self._bus.respond, DONE, Done, self._done, "")
+            await tasks.start(self._bus.respond, HELLO, Hello, self._hello, "")
             tasks.start_soon(self._repeat_overdue)
             while True:
                 self._news = anyio.Event()
@@ -122,12 +122,12 @@ class Dispatcher:
             if request.page not in self._pages:
                 raise NoAnswer("the watcher no longer has the rest of this view")
             return self._page(self._pages.pop(request.page)[0])
-        self.scheduler.read(request.key, request.ticket, request.queries if request.subscribe else [])
+        self.scheduler.read(request.key, request.ticket, request.terms if request.subscribe else [])
         return self._page(
             [
                 (index, version, msgspec.Raw(body))
-                for index, query in enumerate(request.queries)
-                for version, body in self._cache.answer(query)
+                for index, term in enumerate(request.terms)
+                for version, body in self._cache.answer(term)
             ]
         )
 
@@ -143,13 +143,13 @@ class Dispatcher:
         return ViewReply(items)
 
 
-def _trace(key: Key, state: State) -> str:
+def _trace(key: Key, state: State) -> TraceContext:
     waited = time.monotonic() - state.since
     metrics.QUEUE_WAIT.labels(Priority(state.wanted or 0).name.lower()).observe(waited)
     if not is_tracing():
-        return ""
+        return {}
     edited = any(cause.key == key for cause in state.causes)
-    header = queue_span(key, state.causes, "" if edited else state.edit_trace, waited)
+    trace = queue_span(key, state.causes, {} if edited else state.edit_trace, waited)
     if edited:
-        state.edit_trace = header
-    return header
+        state.edit_trace = trace
+    return trace

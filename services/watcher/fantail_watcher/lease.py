@@ -12,10 +12,10 @@ import anyio
 from fantail.kube.client import Kube
 from fantail.kube.errors import Conflict, KubeError
 from fantail.objects import Key, Object, dig
-from fantail.resources import manifest
 from fantail.telemetry import log
+from fantail_kinds.registry import manifest
+from fantail_kinds.resources.plain import WATCHER_LEASE
 
-NAME = "fantail-watcher"
 DURATION = 5
 RENEW_SECONDS = 1.0
 POLL_SECONDS = 0.4
@@ -26,7 +26,7 @@ class Lease:
     """Expiry is judged by how long the Lease has looked the same, so clocks need not agree."""
 
     def __init__(self, kube: Kube, namespace: str) -> None:
-        self._kube, self._key = kube, Key("Lease", namespace, NAME)
+        self._kube, self._key = kube, Key("Lease", namespace, WATCHER_LEASE)
         self._identity = f"{socket.gethostname()} {_process(os.getpid())}"
         self._version = ""
         self._unchanged_since = 0.0

@@ -11,7 +11,8 @@ from typing import get_args
 
 from fantail.messages import Done, Lane
 from fantail.objects import Key
-from fantail.queries import Query
+from fantail.telemetry import TraceContext
+from fantail_kinds.watching import lane_of
 from fantail_watcher.cache import Cache
 from fantail_watcher.causes import MOST_LINKS, Cause
 
@@ -47,20 +48,16 @@ class State:
     failures: int = 0
     failing_since: float = 0.0
     refusals: int = 0
-    queries: set[Query] = field(default_factory=set)
-    edit_trace: str = ""
+    terms: set[str] = field(default_factory=set)
+    edit_trace: TraceContext = field(default_factory=dict)
     edited_at: float | None = None
     ready: bool | None = None
-
-
-def lane_of(key: Key) -> Lane:
-    return "konnectivity" if key.kind == "TenantControlPlane" else "reconcile"
 
 
 class Scheduler:
     def __init__(self, cache: Cache, clock: Callable[[], float], permanent: frozenset[Key] = frozenset()) -> None:
         self._cache, self._clock, self._permanent = cache, clock, permanent
-        self._readers: dict[Query, set[Key]] = {}
+        self._readers: dict[str, set[Key]] = {}
         self._writers: dict[Key, set[Key]] = {}  # By object, the keys that wait for the cache to see it.
         self._alarms: list[tuple[float, Key]] = []
         self._tickets = (f"{term}-{n}" for term in [secrets.token_hex(4)] for n in itertools.count())
@@ -73,7 +70,7 @@ class Scheduler:
         for key in (*self._permanent, *self._cache.woken):
             self.wake(key, Priority.RESYNC)
 
-    def readers(self, terms: set[Query]) -> set[Key]:
+    def readers(self, terms: set[str]) -> set[Key]:
         return {key for term in terms for key in self._readers.get(term, ())}
 
     def wake(self, key: Key, priority: Priority, cause: Cause | None = None) -> None:
@@ -98,16 +95,16 @@ class Scheduler:
                 self._await_writes(key, state)
                 self._place(key, state)
 
-    def read(self, key: Key, ticket: str, queries: list[Query]) -> None:
+    def read(self, key: Key, ticket: str, terms: list[str]) -> None:
         """A run's first read sees all that has happened so far, and replaces what earlier runs subscribed to."""
         state = self.states.get(key) or self.states.setdefault(key, State())
         if ticket == state.ticket and not state.looked:
             state.looked = True
             state.wakes_during_run.clear()
             self._unsubscribe(key, state)
-        state.queries.update(queries)
-        for query in queries:
-            self._readers.setdefault(query, set()).add(key)
+        state.terms.update(terms)
+        for term in terms:
+            self._readers.setdefault(term, set()).add(key)
 
     def take(self, lane: Lane, slots: int) -> tuple[Key, State] | None:
         """The next key to publish. Few more are out than workers can run, so a new edit never queues behind many."""
@@ -216,11 +213,11 @@ class Scheduler:
             del self.states[key]
 
     def _unsubscribe(self, key: Key, state: State) -> None:
-        for query in state.queries:
-            self._readers[query].discard(key)
-            if not self._readers[query]:
-                del self._readers[query]
-        state.queries.clear()
+        for term in state.terms:
+            self._readers[term].discard(key)
+            if not self._readers[term]:
+                del self._readers[term]
+        state.terms.clear()
 
 
 def _delay(done: Done, failures: int) -> float:

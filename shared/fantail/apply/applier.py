@@ -13,7 +13,7 @@ from fantail.kube.client import Kube
 from fantail.kube.errors import Conflict, KubeError, NotFound
 from fantail.kube.patches import patched
 from fantail.objects import Key, Object, annotations_of, dig, is_deleting, key_of, name_of, to_json, uid_of
-from fantail.plan import (
+from fantail.steps import (
     KEY_LIFETIME,
     AssertUnchanged,
     AuthKeyRecord,
@@ -36,11 +36,11 @@ from fantail.tailnet.model import AuthKey
 
 MOST_OVERLAPPED = 3  # A finalizer, a headless Service and the Secret. More steps would mean more keys to revoke.
 
-Tailnets = Callable[[str], Awaitable[TailnetClient]]
+ClientLookup = Callable[[str], Awaitable[TailnetClient]]
 
 
 class Applier:
-    def __init__(self, kube: Kube, tailnets: Tailnets) -> None:
+    def __init__(self, kube: Kube, tailnets: ClientLookup) -> None:
         self._kube, self._tailnets = kube, tailnets
         self.versions: dict[Key, str] = {}  # Of what this run has written.
         self.writes = 0
@@ -50,22 +50,22 @@ class Applier:
 
     async def apply(self, steps: list[Step]) -> None:
         # A new proxy's key is its slowest step by far, so the few writes before it go on meanwhile.
-        first = next((step for step in steps[:MOST_OVERLAPPED] if isinstance(step, Ensure) and step.order), None)
-        if first and first.order and first.current is None and not first.order.replaces_device:
+        first = next((step for step in steps[:MOST_OVERLAPPED] if isinstance(step, Ensure) and step.mint), None)
+        if first and first.mint and first.current is None and not first.mint.replaces_device:
             index = steps.index(first)
-            key = await self._mint_during(steps[:index], first.wanted, first.order)
-            await self._store_key(first.wanted, None, first.order, key)
+            auth_key = await self._mint_during(steps[:index], first.wanted, first.mint)
+            await self._store_key(first.wanted, None, first.mint, auth_key)
             steps = steps[index + 1 :]
         for step in steps:
             await self._step(step)
 
-    async def _mint_during(self, steps: list[Step], secret: Object, order: MintKey) -> AuthKey:
+    async def _mint_during(self, steps: list[Step], secret: Object, request: MintKey) -> AuthKey:
         minted: list[AuthKey] = []
         failures: list[Exception] = []
 
         async def mint() -> None:
             try:
-                minted.append(await self._mint(secret, order))
+                minted.append(await self._mint(secret, request))
             except Exception as error:
                 failures.append(error)
 
@@ -77,7 +77,7 @@ class Applier:
             except Exception as error:  # The key must still be awaited, or nobody could revoke it.
                 failures.insert(0, error)
         if failures and minted:
-            await (await self._tailnets(order.tailnet)).revoke_key(minted[0])
+            await (await self._tailnets(request.tailnet)).revoke_key(minted[0])
         if failures:
             raise failures[0]
         return minted[0]
@@ -88,10 +88,10 @@ class Applier:
                 await self._ensure(step)
             case Patch(current, change, subresource):
                 await self._patch(current, change, subresource)
-            case Delete(current, foreground):
-                await self._delete(current, foreground)
+            case Delete():
+                await self._delete(step)
             case AssertUnchanged(key, current):
-                await self._confirm(key, current)
+                await self._assert_unchanged(key, current)
             case LogOut():
                 await self._log_out(step)
             case DeleteDevice(tailnet, node_id):
@@ -113,16 +113,17 @@ class Applier:
         wanted, current = step.wanted, step.current
         if current and is_deleting(current):
             return  # Its going wakes the key, which then makes a new one.
-        if step.order:
-            await self._write_with_new_key(wanted, current, step.order)
+        if step.mint:
+            await self._write_with_new_key(wanted, current, step.mint)
             return
         body = changes.change(current, wanted) if current else changes.creation(wanted)
         if not body:
             return
-        key = ""
+        auth_key = ""
         if current and wanted["kind"] == "Secret" and proxy_secrets.auth_key(_texts(body)):
-            key = proxy_secrets.auth_key(proxy_secrets.decoded(await self._confirm(key_of(current), current)))
-        written = await self._write(current, _stored(wanted["kind"], body, key))
+            live = await self._assert_unchanged(key_of(current), current)
+            auth_key = proxy_secrets.auth_key(proxy_secrets.decoded(live))
+        written = await self._write(current, _stored(wanted["kind"], body, auth_key))
         if current and wanted["kind"] in changes.WORKLOADS:
             await self._correct_stamp(wanted, written)
 
@@ -132,31 +133,31 @@ class Applier:
         if annotations_of(written).get(well_known.TEMPLATE) != stamp:
             await self._patch(written, {"metadata": {"annotations": {well_known.TEMPLATE: stamp}}})
 
-    async def _write_with_new_key(self, wanted: Object, current: Object | None, order: MintKey) -> None:
+    async def _write_with_new_key(self, wanted: Object, current: Object | None, request: MintKey) -> None:
         # A new Secret needs no live read: the server refuses a second one, and the key is then revoked.
-        live = await self._confirm(key_of(current), current) if current else None
-        tailnet = await self._tailnets(order.tailnet)
-        if order.replaces_device:
-            await tailnet.delete_device(order.replaces_device)
+        live = await self._assert_unchanged(key_of(current), current) if current else None
+        tailnet = await self._tailnets(request.tailnet)
+        if request.replaces_device:
+            await tailnet.delete_device(request.replaces_device)
         if old_key := _key_in(live):  # Once it has been overwritten, nobody could revoke it.
             with suppress(TailnetError):  # It was refused, or is about to expire.
                 await tailnet.revoke_key(old_key)
-        await self._store_key(wanted, current, order, await self._mint(wanted, order))
+        await self._store_key(wanted, current, request, await self._mint(wanted, request))
 
-    async def _mint(self, secret: Object, order: MintKey) -> AuthKey:
-        tailnet = await self._tailnets(order.tailnet)
-        return await tailnet.create_key(order.tags, seconds=KEY_LIFETIME, description=name_of(secret))
+    async def _mint(self, secret: Object, request: MintKey) -> AuthKey:
+        tailnet = await self._tailnets(request.tailnet)
+        return await tailnet.create_key(request.tags, seconds=KEY_LIFETIME, description=name_of(secret))
 
-    async def _store_key(self, wanted: Object, current: Object | None, order: MintKey, key: AuthKey) -> None:
-        record = to_json(AuthKeyRecord(key.id, int(time.time()), order.reissues))
+    async def _store_key(self, wanted: Object, current: Object | None, request: MintKey, auth_key: AuthKey) -> None:
+        record = to_json(AuthKeyRecord(auth_key.id, int(time.time()), request.reissues))
         wanted = wanted | {"metadata": patched(wanted["metadata"], {"annotations": {well_known.KEY: record}})}
         body = changes.change(current, wanted) | {"data": wanted["data"]} if current else changes.creation(wanted)
         try:
-            await self._write(current, _stored("Secret", body, key.key))
+            await self._write(current, _stored("Secret", body, auth_key.key))
         except KubeError as error:
             # Without a clear refusal the key may be in the Secret after all.
-            if 400 <= error.status < 500 or AuthKeyRecord.read(await self._kube.get(key_of(wanted))).id != key.id:
-                await (await self._tailnets(order.tailnet)).revoke_key(key)
+            if 400 <= error.status < 500 or AuthKeyRecord.read(await self._kube.get(key_of(wanted))).id != auth_key.id:
+                await (await self._tailnets(request.tailnet)).revoke_key(auth_key)
             raise
 
     async def _log_out(self, step: LogOut) -> None:
@@ -164,10 +165,10 @@ class Applier:
         config = state if step.config == step.state else await self._kube.get(step.config)
         if node_id := proxy_secrets.node_id(proxy_secrets.decoded(state)):
             await (await self._tailnets(step.tailnet)).delete_device(node_id)
-        if key := _key_in(config):
-            await (await self._tailnets(step.tailnet)).revoke_key(key)
+        if auth_key := _key_in(config):
+            await (await self._tailnets(step.tailnet)).revoke_key(auth_key)
 
-    async def _confirm(self, key: Key, current: Object | None) -> Object | None:
+    async def _assert_unchanged(self, key: Key, current: Object | None) -> Object | None:
         live = await self._kube.get(key)
         if dig(live, "metadata", "resourceVersion") != (self.version_of(current) if current else None):
             raise Conflict(f"{key} has changed")
@@ -188,11 +189,15 @@ class Applier:
         except NotFound as error:
             raise Conflict(str(error), error.status) from None
 
-    async def _delete(self, current: Object, foreground: bool) -> None:
+    async def _delete(self, step: Delete) -> None:
+        current = step.current
         if is_deleting(current):
             return
-        propagation = "Foreground" if foreground else "Background"
-        answer = await self._kube.delete(key_of(current), uid_of(current), propagation=propagation)
+        preconditions = {"uid": uid_of(current)}
+        if step.if_unchanged:
+            preconditions["resourceVersion"] = self.version_of(current)
+        propagation = "Foreground" if step.foreground else "Background"
+        answer = await self._kube.delete(key_of(current), preconditions, propagation=propagation)
         if answer and dig(answer, "metadata", "resourceVersion"):
             self._note(answer)
         else:  # No version comes back, but the cache has not caught up while it is still at the old one.
@@ -209,16 +214,16 @@ def _texts(body: Object) -> dict[str, str]:
     return {name: text for name, text in (body.get("data") or {}).items() if text is not None}
 
 
-def _stored(kind: str, body: Object, key: str) -> Object:
+def _stored(kind: str, body: Object, auth_key: str) -> Object:
     """The body as the server takes it: text becomes base64, and the placeholder becomes the key."""
     field = {"Secret": "data", "ConfigMap": "binaryData"}.get(kind)
     if not field or not body.get(field):
         return body
-    files = [name for name in _texts(body) if key and proxy_secrets.is_config_file(name)]
-    keyed = {name: proxy_secrets.with_key(name, body[field][name], key) for name in files}
+    files = [name for name in _texts(body) if auth_key and proxy_secrets.is_config_file(name)]
+    keyed = {name: proxy_secrets.with_key(name, body[field][name], auth_key) for name in files}
     return body | {field: proxy_secrets.encoded(body[field] | keyed)}
 
 
 def _key_in(secret: Object | None) -> AuthKey | None:
-    key = proxy_secrets.auth_key(proxy_secrets.decoded(secret))
-    return AuthKey(id=AuthKeyRecord.read(secret).id, key=key) if key else None
+    auth_key = proxy_secrets.auth_key(proxy_secrets.decoded(secret))
+    return AuthKey(id=AuthKeyRecord.read(secret).id, key=auth_key) if auth_key else None

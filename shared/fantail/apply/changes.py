@@ -9,13 +9,11 @@ import msgspec
 from fantail import well_known
 from fantail.kube.patches import additions, replacement, without_nulls
 from fantail.objects import Object, annotations_of, dig, digest, json_object, non_empty, pick, to_json
-from fantail.options import SAFE_ROLLOUTS
 
 WORKLOADS = ("StatefulSet", "Deployment")
-TARGET_ANNOTATIONS = "tailscale.com/operator-last-set-"
 # Older official releases have others with that prefix, which say nothing of the target.
 _TARGETS = tuple(
-    TARGET_ANNOTATIONS + name
+    well_known.TARGET_PREFIX + name
     for name in ("cluster-ip", "cluster-dns-name", "ts-tailnet-target-ip", "ts-tailnet-target-fqdn")
 )
 _MAPS = ("labels", "annotations")
@@ -102,7 +100,7 @@ def _runs_alike(current: Object, wanted: Object) -> bool:
     def essence(workload: Object) -> object:
         main = workload["spec"]["template"]["spec"]["containers"][0]
         has_port = any(variable["name"] == "PORT" for variable in main.get("env", []))
-        return main["image"], has_port, _template_annotations(workload, SAFE_ROLLOUTS)
+        return main["image"], has_port, _template_annotations(workload, well_known.SAFE_ROLLOUTS)
 
     return serves_alike(current, wanted) and essence(current) == essence(wanted)
 
@@ -115,7 +113,7 @@ def _template_change(current: Object, wanted: Object, owned: Object) -> Object:
     old, new = current["spec"]["template"], wanted["spec"]["template"]
     meta = new["metadata"] | _maps(new["metadata"], owned, "pod ")
     for name in dig(old, "metadata", "annotations") or {}:
-        if name.startswith((TARGET_ANNOTATIONS, "fantail/")):
+        if name.startswith((well_known.TARGET_PREFIX, "fantail/")):
             meta["annotations"].setdefault(name, None)
     meta["labels"] |= dig(current, "spec", "selector", "matchLabels") or {}  # The selector is immutable.
     return non_empty(metadata=additions(old.get("metadata", {}), meta), spec=replacement(old["spec"], new["spec"]))

@@ -1,10 +1,10 @@
 """One run of one key: observe, plan, apply, report."""
 
 import time
+from collections import defaultdict
 from contextlib import suppress
 from typing import TypeVar
 
-import msgspec
 from opentelemetry.trace import SpanKind, StatusCode, get_current_span
 from prometheus_client import Histogram
 
@@ -13,31 +13,35 @@ from fantail.bus import Bus, NoAnswer
 from fantail.conditions import Event, Status, status_patch
 from fantail.kube.errors import Conflict, KubeError
 from fantail.messages import REPORT, Done, Outcome, Report, Reported, Work
-from fantail.objects import Key, Object, is_deleting, key_of, uid_of
-from fantail.plan import Plan
+from fantail.objects import Key, Object, generation_of, is_deleting, key_of, uid_of
+from fantail.plan import Controller, Plan
+from fantail.problems import warning
 from fantail.redaction import redact
-from fantail.tailnet.errors import TailnetError
+from fantail.tailnet.errors import TagsRefused, TailnetError
 from fantail.telemetry import continuing, describing, log, tracer
-from fantail.view import Kind, View
+from fantail.view import View
 
 EVENT_REFRESH = 20 * 60  # The API server forgets Events after an hour, and a trouble may last longer.
 PROGRESS_AFTER = 3.0  # Most waits are over sooner, and telling of them would only cost writes.
+MOST_EVENTS_ALIKE = 4  # An Ingress can have thousands of bad paths, and every tenant shares the status service.
+RECONCILE_FAILED = "ReconcileFailed"
+TAGS_FIX = "make the operator's tag an owner of these tags in the tailnet's policy, or ask for others"
 
 RUN_SECONDS = Histogram("fantail_run_seconds", "Time that a run takes", ["kind", "outcome"])
 
 _View = TypeVar("_View", bound=View)
 
 
-async def run(kind: Kind[_View], work: Work, view: _View, applier: Applier, bus: Bus) -> Done:
+async def run(controller: Controller[_View], work: Work, view: _View, applier: Applier, bus: Bus) -> Done:
     began, key = time.monotonic(), work.key
-    parent = continuing(work.traceparent)
+    parent = continuing(work.trace)
     with tracer.start_as_current_span(f"reconcile {key.kind}", parent, SpanKind.CONSUMER, describing(key)) as span:
         plan, ready, pause = Plan(), None, 0.0
         try:
-            plan = await _planned(kind, key, view)
+            plan = await _planned(controller, key, view)
             await _carry_out(plan, applier, bus, work)
             outcome: Outcome = "failed" if plan.retry else "stale" if plan.recheck else "ok"
-            ready = not plan.waiting
+            ready = plan.problem is None
         except Conflict as error:
             log.debug("the view was stale", key=str(key), cause=str(error))
             outcome = "stale"
@@ -50,24 +54,37 @@ async def run(kind: Kind[_View], work: Work, view: _View, applier: Applier, bus:
         say("reconciled", key=str(key), writes=applier.writes, outcome=outcome, seconds=round(seconds, 6))
         span.set_attribute("fantail.outcome", outcome)
         RUN_SECONDS.labels(key.kind, outcome).observe(seconds)
-        rest = plan.rest if applier.writes else 0.0
-        wrote, ready = list(applier.versions.items()), ready if plan.subject else None
-        return Done(key, work.ticket, outcome, plan.again, rest, wrote, plan.wakes, pause, ready)
+        return Done(
+            key,
+            work.ticket,
+            outcome,
+            again=plan.again,
+            rest=plan.rest if applier.writes else 0.0,
+            wrote=list(applier.versions.items()),
+            wakes=plan.wakes,
+            pause=pause,
+            ready=ready if plan.subject else None,
+        )
 
 
-async def _planned(kind: Kind[_View], key: Key, view: _View) -> Plan:
+def cannot_plan(subject: Object | None, error: Exception) -> Plan:
+    """Even a bug of ours, or an object that we cannot read, must show on that object."""
+    message = redact(f"Fantail cannot make a plan for this object: {error!r}")
+    return Plan(subject=subject, retry=True).not_ready(warning(message), RECONCILE_FAILED)
+
+
+async def _planned(controller: Controller[_View], key: Key, view: _View) -> Plan:
     try:
-        seen = await kind.observe(view, key)
+        seen = await controller.observe(view, key)
         with tracer.start_as_current_span("plan"):
-            plan = kind.plan(seen)
+            plan = controller.plan(seen)
     except (KubeError, TailnetError, NoAnswer):
         raise
-    except Exception as error:  # Even a bug of ours, or an object that we cannot read, must show on that object.
+    except Exception as error:
         log.exception("cannot plan", key=str(key))
-        event = Event("ReconcileFailed", redact(f"Fantail cannot make a plan for this object: {error!r}"))
-        return Plan(subject=await view.get(key), events=[event], waiting=event.message, retry=True)
+        return cannot_plan(await view.get(key), error)
     if plan.subject:
-        get_current_span().set_attribute("fantail.generation", plan.subject["metadata"].get("generation", 0))
+        get_current_span().set_attribute("fantail.generation", generation_of(plan.subject))
     if any(event.warning for event in plan.events):
         plan.look_again(EVENT_REFRESH)
     return plan
@@ -78,8 +95,9 @@ async def _carry_out(plan: Plan, applier: Applier, bus: Bus, work: Work) -> None
         await applier.apply(plan.steps)
     except (KubeError, TailnetError) as error:
         if plan.subject and (work.stuck or not isinstance(error, Conflict)):
+            _note_failure(plan, error)
             with suppress(Conflict, NoAnswer):
-                await _report(plan.subject, *_failure(plan, str(error)), applier, bus)
+                await _report(plan.subject, plan.status, plan.events, applier, bus)
         raise
     patience = 0.0 if work.edited is None else max(PROGRESS_AFTER - work.edited, 0.0)
     if plan.report_later and not plan.last and (applier.writes or patience):
@@ -91,15 +109,13 @@ async def _carry_out(plan: Plan, applier: Applier, bus: Bus, work: Work) -> None
         await _report(other, None, [event], applier, bus)
 
 
-def _failure(plan: Plan, cause: str) -> tuple[Status | None, list[Event]]:
+def _note_failure(plan: Plan, error: Exception) -> None:
     """The fields that were observed still hold, but the condition that the plan hoped for does not."""
-    if plan.if_failed is None:
-        return plan.status, [*plan.events, Event("ReconcileFailed", cause)]
-    failed = msgspec.structs.replace(plan.if_failed, message=plan.if_failed.message + cause)
-    status = plan.status or Status()
-    conditions = [condition for condition in status.conditions if condition.type != failed.type]
-    event = Event(failed.reason.partition(":")[0], failed.message)
-    return msgspec.structs.replace(status, conditions=[*conditions, failed]), [*plan.events, event]
+    fix = TAGS_FIX if isinstance(error, TagsRefused) else ""
+    if plan.if_failed:
+        plan.not_ready(warning(f"{plan.if_failed.message}{error}", fix=fix), plan.if_failed.reason)
+    else:
+        plan.warn(warning(str(error), reason=RECONCILE_FAILED, fix=fix))
 
 
 async def _report(subject: Object, status: Status | None, events: list[Event], applier: Applier, bus: Bus) -> None:
@@ -109,9 +125,22 @@ async def _report(subject: Object, status: Status | None, events: list[Event], a
     if not status and not events:
         return
     key, version = key_of(subject), applier.version_of(subject)
-    report = Report(key, uid_of(subject), version, current, status, events)
+    report = Report(key, uid_of(subject), version, current, status, limited(events))
     answer = await bus.ask(REPORT, report, Reported, timeout=10)
     if answer.stale:
         raise Conflict(f"{key} has changed")
     if answer.version:
         applier.versions[key] = answer.version
+
+
+def limited(events: list[Event]) -> list[Event]:
+    """The first few of each reason, and one that counts the rest."""
+    by_reason: dict[str, list[Event]] = defaultdict(list)
+    for event in dict.fromkeys(events):
+        by_reason[event.reason].append(event)
+    kept = []
+    for reason, alike in by_reason.items():
+        kept += alike[:MOST_EVENTS_ALIKE]
+        if rest := alike[MOST_EVENTS_ALIKE:]:
+            kept.append(Event(reason, f"and {len(rest)} more like these; `fantail plan` lists all", rest[0].warning))
+    return kept

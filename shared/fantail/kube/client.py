@@ -16,8 +16,8 @@ from fantail import __version__
 from fantail.deadline import refuse_if_overdue
 from fantail.kube.credentials import Credentials
 from fantail.kube.errors import Conflict, Expired, KubeError, NotFound
+from fantail.kube.paths import ApiResources, path_of
 from fantail.objects import Key, Object, dig, json_object, key_of
-from fantail.resources import path_of
 from fantail.settings import BadSetting
 from fantail.telemetry import tracer
 
@@ -35,11 +35,17 @@ _VERBS = {"GET": "reading", "POST": "creating", "PATCH": "changing", "PUT": "cha
 
 
 class Kube:
-    def __init__(self, http: aiohttp.ClientSession, credentials: Credentials, concurrency: int) -> None:
+    def __init__(
+        self, http: aiohttp.ClientSession, credentials: Credentials, resources: ApiResources, concurrency: int
+    ) -> None:
+        self._resources = resources
         self._http = http
         self._in_flight = anyio.Semaphore(concurrency, fast_acquire=True)
         self._paused_until = 0.0
         self.credentials = credentials
+
+    def path_of(self, key: Key) -> str:
+        return path_of(key, self._resources[key.kind])
 
     async def get(self, key: Key) -> Object | None:
         with suppress(NotFound):
@@ -48,15 +54,14 @@ class Kube:
 
     async def create(self, obj: Object, **params: str) -> Object:
         key = key_of(obj)
-        return await self.request("POST", key, obj, path=path_of(key._replace(name="")), params=params)
+        return await self.request("POST", key, obj, path=self.path_of(key._replace(name="")), params=params)
 
     async def patch(self, key: Key, change: Object, subresource: str = "") -> Object:
-        return await self.request("PATCH", key, change, path=path_of(key) + subresource)
+        return await self.request("PATCH", key, change, path=self.path_of(key) + subresource)
 
-    async def delete(self, key: Key, uid: str, *, propagation: str = "Background") -> Object | None:
-        """Delete this very object, and not a successor of the same name."""
+    async def delete(self, key: Key, preconditions: Object, *, propagation: str = "Background") -> Object | None:
         with suppress(NotFound):
-            return await self.request("DELETE", key, {"preconditions": {"uid": uid}, "propagationPolicy": propagation})
+            return await self.request("DELETE", key, {"preconditions": preconditions, "propagationPolicy": propagation})
         return None
 
     async def pages(self, kind: str, namespace: str = "", **selectors: str) -> AsyncIterator[tuple[list[Object], str]]:
@@ -75,7 +80,7 @@ class Kube:
         params = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
         params |= selectors | {"timeoutSeconds": str(WATCH_SECONDS)}
         try:
-            async with await self._open("GET", path_of(key), None, params, WATCH_TIMEOUT) as reply:
+            async with await self._open("GET", self.path_of(key), None, params, WATCH_TIMEOUT) as reply:
                 if reply.status != 200:
                     raise _refusal(f"watching {key}", reply.status, await reply.read())
                 unfinished = b""
@@ -88,7 +93,7 @@ class Kube:
     async def request(
         self, method: str, key: Key, body: Any = None, *, path: str = "", params: dict[str, str] | None = None
     ) -> Object:
-        path = path or path_of(key)
+        path = path or self.path_of(key)
         host = self.credentials.configuration.host
         attributes = {"http.request.method": method, "url.full": host + path, **_server(host)}
         with tracer.start_as_current_span(f"{method} {key.kind}", kind=SpanKind.CLIENT, attributes=attributes) as span:
@@ -173,8 +178,8 @@ def _cause(error: Exception) -> str:
 
 
 @asynccontextmanager
-async def connect(concurrency: int = 16, context: str | None = None) -> AsyncIterator[Kube]:
+async def connect(resources: ApiResources, concurrency: int = 16, context: str | None = None) -> AsyncIterator[Kube]:
     credentials = Credentials(context)
     await credentials.load()
     async with credentials.open_session() as http:
-        yield Kube(http, credentials, concurrency)
+        yield Kube(http, credentials, resources, concurrency)

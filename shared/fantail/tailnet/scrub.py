@@ -2,18 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import quote, quote_plus
+
+from fantail.redaction import redact
 
 MAX_LENGTH = 300
-_MAX_SCANNED = 4096
-_HIDDEN = "[redacted]"
-
-_SECRET_SHAPES = re.compile(
-    r"(?:ts|hs)key-[\w-]+"
-    r"|\b(?:priv|node|m|disco)key:[0-9a-f]+"
-    r"|\beyJ[\w-]+\.[\w.-]+"  # A JWT.
-    r"|\b[0-9a-f]{48,}\b"  # An auth key of Headscale before 0.28.
-)
 
 # Text that differs on each attempt would rewrite a condition on each attempt.
 _CHANGING = (
@@ -25,13 +17,8 @@ _CHANGING = (
 
 
 def scrub(text: str, secrets: Iterable[str] = ()) -> str:
-    """One bounded line, without `secrets`, anything shaped like one, or anything that changes by itself."""
-    text = "".join(char for char in " ".join(text.split()) if char.isprintable())
-    # Secrets go before any cut, which could leave half of one unrecognised.
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        for spelling in (secret, quote(secret, safe=""), quote_plus(secret)):
-            text = text.replace(spelling, _HIDDEN)
-    text = _SECRET_SHAPES.sub(_HIDDEN, text[:_MAX_SCANNED])
+    """Redacted, and without anything that changes by itself."""
+    text = redact(" ".join(text.split()), 10 * MAX_LENGTH, secrets)
     for pattern, replacement in _CHANGING:
         text = pattern.sub(replacement, text)
-    return text if len(text) <= MAX_LENGTH else f"{text[: MAX_LENGTH - 3]}..."
+    return redact(text, MAX_LENGTH)

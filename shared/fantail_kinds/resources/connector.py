@@ -1,9 +1,22 @@
 """Connector: a subnet router, exit node or app connector."""
 
+from collections.abc import Iterator
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated
 
 from msgspec import Struct, field
 
+from fantail import validation, well_known
+from fantail.problems import Problem, invalid
+from fantail_kinds.declaration import (
+    AGE,
+    WATCH_EVERYWHERE,
+    Column,
+    Crd,
+    ParentLabels,
+    ReadyCondition,
+    Resource,
+)
 from fantail_kinds.fields import (
     REPLICA_COUNT,
     Conditions,
@@ -18,6 +31,13 @@ from fantail_kinds.fields import (
     rules,
     schema,
 )
+from fantail_kinds.indexing import index_custom, spec_references
+
+CREATING = "ConnectorCreating"
+READY = ReadyCondition("ConnectorReady", waiting_reasons=(CREATING,))
+
+_DEFAULT_ROUTES = {ip_network("0.0.0.0/0"), ip_network("::/0")}
+_VIA_RANGE = IPv6Network("fd7a:115c:a1e0:b1a::/64")  # Maps a site's IPv4 range into IPv6.
 
 Routes = Annotated[list[Annotated[str, schema(format="cidr")]], schema(minItems=1)]
 
@@ -81,3 +101,79 @@ class ConnectorStatus(Struct, frozen=True, kw_only=True, rename="camel"):
     subnet_routes: Annotated[str, doc("The advertised routes, separated by commas.")] = ""
     is_exit_node: Annotated[bool, doc("Whether the devices are offered as exit nodes.")] = False
     is_app_connector: Annotated[bool, doc("Whether the devices are app connectors.")] = False
+
+
+def advertised_routes(spec: ConnectorSpec) -> list[str]:
+    ordered = sorted(_networks(spec), key=lambda route: (route.prefixlen, route.version, int(route.network_address)))
+    return [str(route) for route in ordered]
+
+
+def validate(spec: ConnectorSpec) -> list[Problem]:
+    if not (spec.subnet_router or spec.exit_node or spec.app_connector):
+        return [invalid("it must be a subnet router, an exit node or an app connector", ("spec",))]
+    if spec.app_connector and (spec.subnet_router or spec.exit_node):
+        return [invalid("an app connector cannot also be a subnet router or an exit node", ("spec", "appConnector"))]
+    where = ("spec", "subnetRouter", "advertiseRoutes") if spec.subnet_router else ("spec", "appConnector", "routes")
+    found = [
+        invalid(message, (*where, index))
+        for index, route in enumerate(_listed_routes(spec))
+        for message in _route_errors(route)
+    ]
+    if not found and len(_DEFAULT_ROUTES & _networks(spec)) == 1:
+        message = "a default route needs its counterpart: advertise both 0.0.0.0/0 and ::/0, or set exitNode"
+        return [invalid(message, where)]
+    return found
+
+
+def _listed_routes(spec: ConnectorSpec) -> list[str]:
+    if spec.subnet_router:
+        return spec.subnet_router.advertise_routes
+    return spec.app_connector.routes if spec.app_connector else []
+
+
+def _networks(spec: ConnectorSpec) -> set[IPv4Network | IPv6Network]:
+    listed = {ip_network(text) for text in _listed_routes(spec)}
+    return listed | _DEFAULT_ROUTES if spec.exit_node else listed
+
+
+def _route_errors(text: str) -> Iterator[str]:
+    address, _, length = text.partition("/")
+    try:
+        route = ip_network(text, strict=False)
+    except ValueError:
+        route = None
+    if route is None or not length.isdecimal() or "%" in text:
+        yield f"route {validation.quote(text)} is not a CIDR range"
+    elif ip_network(address).network_address != route.network_address:
+        yield f"route {text} has host bits set; did you mean {route}?"
+    elif isinstance(route, IPv6Network) and route.subnet_of(_VIA_RANGE):
+        site = int(route.network_address) >> 32 & 0xFFFF_FFFF
+        if route.prefixlen < 96 or site > 0xFFFF:
+            yield f"4via6 route {text} must be /96 or longer, with a site ID of at most 65535"
+
+
+RESOURCE = Resource(
+    kind="Connector",
+    plural="connectors",
+    namespaced=False,
+    short_name="cn",
+    crd=Crd(
+        description="A subnet router, exit node or app connector that runs in the cluster.",
+        spec=Annotated[ConnectorSpec, SPEC_RULES],
+        status=ConnectorStatus,
+        columns=(
+            Column("SubnetRoutes", ".status.subnetRoutes"),
+            Column("IsExitNode", ".status.isExitNode"),
+            Column("IsAppConnector", ".status.isAppConnector"),
+            READY.column,
+            AGE,
+        ),
+    ),
+    watches=(WATCH_EVERYWHERE,),
+    index=index_custom,
+    lane="reconcile",
+    ready=READY,
+    finalizers=(well_known.FINALIZER,),
+    child_labels=ParentLabels("connector", has_namespace=True, metrics_types=("connector",)),
+    references=spec_references,
+)

@@ -4,7 +4,23 @@ from typing import Annotated
 
 from msgspec import Struct, field
 
+from fantail import validation, well_known
+from fantail.problems import Problem, invalid
+from fantail_kinds.declaration import (
+    AGE,
+    OWN_CHILDREN,
+    WATCH_EVERYWHERE,
+    Column,
+    Crd,
+    ParentLabels,
+    ReadyCondition,
+    Resource,
+)
 from fantail_kinds.fields import REPLICA_COUNT, Affinity, Conditions, NodeSelector, Tolerations, doc
+from fantail_kinds.indexing import index_custom
+
+CREATING = "NameserverCreating"
+READY = ReadyCondition("NameserverReady", waiting_reasons=(CREATING,))
 
 
 class NameserverImage(Struct, frozen=True, kw_only=True):
@@ -42,3 +58,32 @@ class NameserverStatus(Struct, frozen=True, kw_only=True):
 class DNSConfigStatus(Struct, frozen=True, kw_only=True):
     conditions: Conditions = []
     nameserver: Annotated[NameserverStatus | None, doc("Where the nameserver is reached.")] = None
+
+
+def validate(spec: DNSConfigSpec) -> list[Problem]:
+    address = spec.nameserver.service.cluster_ip
+    if not address or validation.is_ip_address(address):
+        return []
+    message = f"service.clusterIP {validation.quote(address)} is not an IP address"
+    return [invalid(message, ("spec", "nameserver", "service", "clusterIP"))]
+
+
+RESOURCE = Resource(
+    kind="DNSConfig",
+    plural="dnsconfigs",
+    namespaced=False,
+    short_name="dc",
+    crd=Crd(
+        description="A nameserver that lets Pods resolve the MagicDNS names of proxies. A cluster has at most one.",
+        spec=DNSConfigSpec,
+        status=DNSConfigStatus,
+        columns=(Column("NameserverIP", ".status.nameserver.ip"), AGE),
+    ),
+    watches=(WATCH_EVERYWHERE,),
+    index=index_custom,
+    rights=(OWN_CHILDREN,),
+    lane="reconcile",
+    ready=READY,
+    finalizers=(well_known.FINALIZER,),
+    child_labels=ParentLabels("nameserver"),
+)

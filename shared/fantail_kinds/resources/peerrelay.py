@@ -4,6 +4,18 @@ from typing import Annotated
 
 from msgspec import Struct, field
 
+from fantail import well_known
+from fantail.problems import Problem, invalid
+from fantail_kinds.declaration import (
+    AGE,
+    OWN_CHILDREN,
+    WATCH_EVERYWHERE,
+    Column,
+    Crd,
+    ParentLabels,
+    ReadyCondition,
+    Resource,
+)
 from fantail_kinds.fields import (
     ATOMIC_LIST,
     REPLICA_COUNT,
@@ -18,6 +30,10 @@ from fantail_kinds.fields import (
     keyed_by,
     rules,
 )
+from fantail_kinds.indexing import index_custom, spec_references_or_default
+
+ENDPOINTS_PENDING, PODS_PENDING = "EndpointsPending", "PodsPending"
+READY = ReadyCondition("PeerRelayReady", waiting_reasons=(ENDPOINTS_PENDING, PODS_PENDING))
 
 SPEC_RULES = rules(
     (
@@ -63,3 +79,33 @@ class PeerRelayStatus(Struct, frozen=True, kw_only=True):
     endpoints: Annotated[
         list[PeerRelayEndpoint], doc("Where peers reach the relays."), keyed_by("replica", "address")
     ] = []
+
+
+def validate(spec: PeerRelaySpec) -> list[Problem]:
+    if spec.aws is None or len(spec.aws.elastic_ips) >= spec.replicas:
+        return []
+    message = f"spec.aws.elasticIPs has {len(spec.aws.elastic_ips)} entries for {spec.replicas} replicas"
+    return [invalid(message, ("spec", "aws", "elasticIPs"))]
+
+
+RESOURCE = Resource(
+    kind="PeerRelay",
+    plural="peerrelays",
+    namespaced=False,
+    short_name="pr",
+    crd=Crd(
+        description="Devices that relay traffic between peers that cannot connect directly.",
+        spec=Annotated[PeerRelaySpec, SPEC_RULES],
+        status=PeerRelayStatus,
+        columns=(AGE, READY.column, Column("Endpoints", ".status.endpoints[*].address")),
+        requires_metadata=True,
+    ),
+    watches=(WATCH_EVERYWHERE,),
+    index=index_custom,
+    rights=(OWN_CHILDREN,),
+    lane="reconcile",
+    ready=READY,
+    finalizers=(well_known.FINALIZER,),
+    child_labels=ParentLabels("peerrelay"),
+    references=spec_references_or_default,
+)

@@ -1,9 +1,23 @@
 """ProxyClass: reusable customisation of the proxies that name it."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Struct, field
 
+from fantail import validation, well_known
+from fantail.objects import Object
+from fantail.problems import Field, Problem, dotted, invalid
+from fantail_kinds import options
+from fantail_kinds.declaration import (
+    AGE,
+    WATCH_EVERYWHERE,
+    Crd,
+    ReadyCondition,
+    Resource,
+)
 from fantail_kinds.fields import (
     Affinity,
     Annotations,
@@ -22,6 +36,13 @@ from fantail_kinds.fields import (
     rules,
     schema,
 )
+from fantail_kinds.indexing import index_custom
+
+READY = ReadyCondition("ProxyClassReady")
+
+MONITOR_FIELD = ("spec", "metrics", "serviceMonitor")
+PORTS_FIELD = ("spec", "staticEndpoints", "nodePort", "ports")
+_POD_FIELD = ("spec", "statefulSet", "pod")
 
 LabelValue = Annotated[str, schema(maxLength=63, pattern="^(([a-zA-Z0-9][-._a-zA-Z0-9]*)?[a-zA-Z0-9])?$")]
 Labels = Annotated[dict[str, LabelValue], doc("Labels to add. Those that the operator relies on are kept.")]
@@ -91,6 +112,16 @@ class PortRange(Struct, frozen=True, kw_only=True, rename="camel"):
     port: Annotated[int, doc("The first port.")]
     end_port: Annotated[int, doc("The last port, inclusive. If unset, the range is one port.")] = 0
 
+    @property
+    def last(self) -> int:
+        return self.end_port or self.port
+
+    def overlaps(self, other: "PortRange") -> bool:
+        return self.port <= other.last and other.port <= self.last
+
+    def __str__(self) -> str:
+        return str(self.port) if self.port == self.last else f"{self.port}-{self.last}"
+
 
 class NodePort(Struct, frozen=True, kw_only=True):
     ports: Annotated[list[PortRange], doc("The ranges from which each replica gets a port.", minItems=1)]
@@ -123,3 +154,93 @@ class ProxyClassSpec(Struct, frozen=True, kw_only=True, rename="camel"):
 
 class ProxyClassStatus(Struct, frozen=True, kw_only=True):
     conditions: Conditions = []
+
+
+class NodePortRange(Struct, frozen=True):
+    """The `fantail/node-ports` annotation. Finding the range out takes a write, which a restart must not repeat."""
+
+    generation: int = 0
+    low: int = 1
+    high: int = 65535
+
+    @classmethod
+    def read(cls, proxy_class: Object) -> "NodePortRange":
+        return well_known.read_record(proxy_class, well_known.NODE_PORTS, cls) or cls()
+
+
+def spec_of(proxy_class: Object) -> ProxyClassSpec:
+    return msgspec.convert(proxy_class.get("spec") or {}, ProxyClassSpec)
+
+
+def port_ranges(spec: ProxyClassSpec) -> list[PortRange]:
+    return spec.static_endpoints.node_port.ports if spec.static_endpoints else []
+
+
+def validate(proxy_class: Object) -> list[Problem]:
+    """What is wrong with it by itself, worded as the API server would."""
+    spec = spec_of(proxy_class)
+    pod = spec.stateful_set.pod
+    monitor = spec.metrics and spec.metrics.service_monitor
+    found = [
+        *_metadata_problems(("spec", "statefulSet"), spec.stateful_set.labels, spec.stateful_set.annotations),
+        *_metadata_problems(_POD_FIELD, pod.labels, pod.annotations),
+        *_container_problems((*_POD_FIELD, "tailscaleContainer"), pod.tailscale_container),
+        *_container_problems((*_POD_FIELD, "tailscaleInitContainer"), pod.tailscale_init_container or Container()),
+        *_metadata_problems(MONITOR_FIELD, monitor.labels if monitor else {}, {}),
+        *options.class_option_problems(proxy_class),
+    ]
+    if pod.tailscale_init_container and pod.tailscale_init_container.debug:
+        where = (*_POD_FIELD, "tailscaleInitContainer", "debug")
+        found.append(problem_at(where, "Forbidden: only the main container can be debugged"))
+    if error := next(_port_errors(port_ranges(spec), NodePortRange.read(proxy_class)), None):
+        found.append(problem_at(PORTS_FIELD, error))
+    return found
+
+
+def problem_at(where: Field, cause: str) -> Problem:
+    return invalid(f"{dotted(where)}: {cause}", where)
+
+
+def _metadata_problems(where: Field, labels: dict[str, str], annotations: dict[str, str]) -> Iterator[Problem]:
+    for message in validation.label_errors(f"{dotted(where)}.labels", labels):
+        yield invalid(message, (*where, "labels"))
+    for message in validation.annotation_errors(f"{dotted(where)}.annotations", annotations):
+        yield invalid(message, (*where, "annotations"))
+
+
+def _container_problems(where: Field, container: Container) -> Iterator[Problem]:
+    if container.image:
+        for message in validation.image_errors(f"{dotted(where)}.image", container.image):
+            yield invalid(message, (*where, "image"))
+    if container.resources.get("claims"):
+        yield problem_at((*where, "resources", "claims"), "Forbidden: a class cannot declare the Pod's resourceClaims")
+
+
+def _port_errors(ranges: list[PortRange], allowed: NodePortRange) -> Iterator[str]:
+    for ports in ranges:
+        if ports.last < ports.port:
+            yield f"endPort {ports.last} is below port {ports.port}"
+    for ports in ranges:
+        if ports.port < allowed.low or ports.last > allowed.high:
+            yield f"{ports} is outside the cluster's NodePort range {allowed.low}-{allowed.high}"
+    for one, other in itertools.pairwise(sorted(ranges, key=lambda ports: (ports.port, ports.last))):
+        if one.overlaps(other):
+            yield f"{one} overlaps {other}"
+
+
+RESOURCE = Resource(
+    kind="ProxyClass",
+    plural="proxyclasses",
+    namespaced=False,
+    crd=Crd(
+        description="Reusable customisation of the proxies that name it.",
+        spec=ProxyClassSpec,
+        status=ProxyClassStatus,
+        columns=(READY.column, AGE),
+    ),
+    watches=(WATCH_EVERYWHERE,),
+    index=index_custom,
+    lane="reconcile",
+    ready=READY,
+    finalizers=(well_known.FINALIZER,),
+)

@@ -4,6 +4,17 @@ from typing import Annotated
 
 from msgspec import Struct, field
 
+from fantail import well_known
+from fantail_kinds.declaration import (
+    AGE,
+    OWN_CHILDREN,
+    WATCH_EVERYWHERE,
+    Column,
+    Crd,
+    ParentLabels,
+    ReadyCondition,
+    Resource,
+)
 from fantail_kinds.fields import (
     REPLICA_COUNT,
     Conditions,
@@ -17,6 +28,10 @@ from fantail_kinds.fields import (
     immutable,
     keyed_by,
 )
+from fantail_kinds.indexing import index_custom, spec_references_or_default
+
+CREATING = "ProxyGroupCreating"
+READY = ReadyCondition("ProxyGroupReady", waiting_reasons=(CREATING,))
 
 
 class KubeAPIServer(Struct, frozen=True, kw_only=True):
@@ -58,3 +73,25 @@ class ProxyGroupStatus(Struct, frozen=True, kw_only=True):
         list[ProxyGroupDevice], doc("The replicas that have joined the tailnet."), keyed_by("hostname")
     ] = []
     url: Annotated[str, doc("Where a kube-apiserver group serves the Kubernetes API.")] = ""
+
+
+RESOURCE = Resource(
+    kind="ProxyGroup",
+    plural="proxygroups",
+    namespaced=False,
+    short_name="pg",
+    crd=Crd(
+        description="Replicated proxies that many Services and Ingresses share, or that front the Kubernetes API.",
+        spec=ProxyGroupSpec,
+        status=ProxyGroupStatus,
+        columns=(READY.column, Column("URL", ".status.url"), Column("Type", ".spec.type"), AGE),
+    ),
+    watches=(WATCH_EVERYWHERE,),
+    index=index_custom,
+    rights=(OWN_CHILDREN,),
+    lane="reconcile",
+    ready=READY,
+    finalizers=(well_known.FINALIZER, well_known.API_SERVER_FINALIZER),
+    child_labels=ParentLabels("proxygroup", metrics_types=("proxygroup",)),
+    references=spec_references_or_default,
+)

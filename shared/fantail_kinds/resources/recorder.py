@@ -4,6 +4,18 @@ from typing import Annotated
 
 from msgspec import Struct, field
 
+from fantail import validation, well_known
+from fantail.problems import Problem, dotted, invalid
+from fantail_kinds.declaration import (
+    AGE,
+    OWN_CHILDREN,
+    WATCH_EVERYWHERE,
+    AppLabels,
+    Column,
+    Crd,
+    ReadyCondition,
+    Resource,
+)
 from fantail_kinds.fields import (
     REPLICA_COUNT,
     Affinity,
@@ -27,9 +39,13 @@ from fantail_kinds.fields import (
     keyed_by,
     rules,
 )
+from fantail_kinds.indexing import index_custom, spec_references
 
 # Unlike a ProxyClass's, these values are not checked by the CRD.
 Labels = Annotated[dict[str, str], doc("Labels to add.")]
+
+CREATING = "RecorderCreating"
+READY = ReadyCondition("RecorderReady", waiting_reasons=(CREATING,))
 
 SPEC_RULES = rules(
     (
@@ -124,3 +140,36 @@ class RecorderStatus(Struct, frozen=True, kw_only=True):
     devices: Annotated[
         list[RecorderDevice], doc("The replicas that have joined the tailnet."), keyed_by("hostname")
     ] = []
+
+
+def validate(spec: RecorderSpec) -> list[Problem]:
+    found = []
+    if not (spec.enable_ui or spec.storage.s3):
+        found.append(invalid("set enableUI or storage.s3, or nobody could get at the recordings", ("spec",)))
+    if spec.replicas > 1 and not spec.storage.s3:
+        found.append(invalid("more than one replica needs storage.s3", ("spec", "replicas")))
+    where = ("spec", "statefulSet", "pod", "serviceAccount", "annotations")
+    errors = validation.annotation_errors(dotted(where), spec.stateful_set.pod.service_account.annotations)
+    return found + [invalid(message, where) for message in errors]
+
+
+RESOURCE = Resource(
+    kind="Recorder",
+    plural="recorders",
+    namespaced=False,
+    short_name="rec",
+    crd=Crd(
+        description="Devices that store recordings of SSH and kubectl sessions.",
+        spec=Annotated[RecorderSpec, SPEC_RULES],
+        status=RecorderStatus,
+        columns=(READY.column, Column("URL", '.status.devices[?(@.url != "")].url'), AGE),
+    ),
+    watches=(WATCH_EVERYWHERE,),
+    index=index_custom,
+    rights=(OWN_CHILDREN,),
+    lane="reconcile",
+    ready=READY,
+    finalizers=(well_known.FINALIZER,),
+    child_labels=AppLabels("recorder"),
+    references=spec_references,
+)

@@ -1,50 +1,64 @@
 """The TLS Secret of a Tailscale Service, and the rights that let a group fill it."""
 
 from fantail import well_known
-from fantail.objects import Object, dig, labels_of, name_of, to_json
-from fantail.plan import Step
-from fantail.resources import manifest
+from fantail.objects import Object, labels_of, name_of, to_json
+from fantail.steps import Step
 from fantail.view import View
+from fantail_kinds.parents import child_metadata, parent_of
+from fantail_kinds.registry import manifest
 from fantail_reconciler import rbac
-from fantail_reconciler.children import Children, Name
+from fantail_reconciler.children import ChildName, Children, name_of_child
 
 _KINDS = ("RoleBinding", "Role", "Secret")  # The Secret goes last: the official operator's others name no parent.
 
 
-def held(family: Children) -> list[Name]:
-    found = [name for name, child in family.children.items() if well_known.DOMAIN in labels_of(child)]
+def held(children: Children) -> list[ChildName]:
+    found = [name for name, child in children.found.items() if well_known.DOMAIN in labels_of(child.obj)]
     return sorted(found, key=lambda name: _KINDS.index(name[0]))
 
 
-def is_issued(family: Children, domain: str) -> bool:
-    return bool(dig(family.get("Secret", domain), "facts", "certificate"))
+def groups_and_hostnames(children: Children) -> list[tuple[str, str]]:
+    secrets = [secret for secret in children.all("Secret") if well_known.DOMAIN in labels_of(secret)]
+    return [(labels_of(one).get(well_known.PROXY_GROUP, ""), name_of(one).partition(".")[0]) for one in secrets]
 
 
-async def adopt(view: View, family: Children, domain: str = "") -> None:
+def is_issued(children: Children, domain: str) -> bool:
+    secret = children.secret(domain)
+    return secret is not None and secret.has_certificate
+
+
+async def adopt(view: View, children: Children, domain: str = "") -> None:
     """Find the objects that go with our Secrets, and those for a domain that is ours now."""
-    domains = {name for _, name in held(family)} | ({domain} if domain else set())
-    for found in await view.find(*family.unknown((kind, name) for name in sorted(domains) for kind in _KINDS)):
-        name = (found["kind"], name_of(found))
-        if well_known.DOMAIN in labels_of(found) and (name[1] == domain or not well_known.parent_of(found)):
-            family.children[name] = found
-        elif name[1] == domain:
-            family.foreign[name] = found
+    domains = {name for _, name in held(children)} | ({domain} if domain else set())
+    names = [(kind, name) for name in sorted(domains) for kind in _KINDS]
+    for other in await view.find(*children.queries_for(names)):
+        kind, name = name_of_child(other)
+        is_ours = name == domain or not parent_of(other.obj, children.namespace)
+        if is_ours and well_known.DOMAIN in labels_of(other.obj):
+            children.found[kind, name] = other
+        elif name == domain:
+            children.foreign.append((kind, name))
 
 
-def steps(family: Children, domain: str, group: str, account: str) -> list[Step]:
-    """Those for one domain, in place of any others. The certificate itself is the proxy's to write."""
+def ensure(children: Children, domain: str, group: str, account: str) -> list[Step]:
+    """The certificate itself is the proxy's to write."""
+    namespace = children.namespace
     labels = {
         well_known.MANAGED: "true",
         well_known.PROXY_GROUP: group,
         well_known.DOMAIN: well_known.label_value(domain),
     }
-    empty: Object = {} if family.get("Secret", domain) else {"data": {"tls.crt": "", "tls.key": ""}}
-    meta = well_known.child_metadata(family.parent, labels | {well_known.SECRET_TYPE: "certs"})
-    shared = {"labels": labels, "annotations": {well_known.MADE_FOR: to_json(family.parent)}}
+    empty: Object = {} if children.get("Secret", domain) else {"data": {"tls.crt": "", "tls.key": ""}}
+    secret_metadata = child_metadata(children.parent, labels | {well_known.SECRET_TYPE: "certs"})
+    rbac_metadata = {"labels": labels, "annotations": {well_known.MADE_FOR: to_json(children.parent)}}
     rules = [rbac.rule("secrets", ["get", "list", "patch", "update"], [domain])]
     wanted = [
-        manifest("Secret", family.namespace, domain, meta, type="kubernetes.io/tls", **empty),
-        manifest("Role", family.namespace, domain, shared, rules=rules),
-        manifest("RoleBinding", family.namespace, domain, shared, **rbac.binding(domain, account, family.namespace)),
+        manifest("Secret", namespace, domain, secret_metadata, type="kubernetes.io/tls", **empty),
+        manifest("Role", namespace, domain, rbac_metadata, rules=rules),
+        manifest("RoleBinding", namespace, domain, rbac_metadata, **rbac.binding(domain, account, namespace)),
     ]
-    return [*family.remove(*(name for name in held(family) if name[1] != domain)), *map(family.ensure, wanted)]
+    return [children.ensure(one) for one in wanted]
+
+
+def remove(children: Children, *, kept_domain: str = "") -> list[Step]:
+    return children.remove(*((kind, name) for kind, name in held(children) if name != kept_domain))

@@ -1,54 +1,110 @@
-"""Who gets a hostname: its holder, and otherwise the oldest that asks for it."""
+"""Who holds a Tailscale Service's name: the stored NameClaim, checked against what the groups really serve."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fantail import queries, well_known
-from fantail.objects import Key, Object, age_order, annotations_of, dig, finalizers_of, is_deleting, key_of, uid_of
+from fantail import well_known
+from fantail.index import Query
+from fantail.objects import Key, to_json
+from fantail.plan import Plan
+from fantail.problems import Problem, waiting
+from fantail.settings import ProxySettings
+from fantail.steps import AssertUnchanged, Delete, Ensure, Step
 from fantail.view import View
-from fantail_kinds.intent import Holding, holding_of, hostname_of, intent_of
-from fantail_reconciler.members import rules
-
-FINALIZERS = {"Ingress": well_known.GROUP_INGRESS_FINALIZER, "Service": well_known.GROUP_SERVICE_FINALIZER}
-
-
-class Place(NamedTuple):
-    tailnet: str
-    hostname: str
+from fantail_kinds import claims, queries
+from fantail_kinds.claims import NameClaim, ServiceName, StoredClaim
+from fantail_kinds.exposure import Exposure
+from fantail_kinds.registry import manifest
+from fantail_kinds.views import IngressEntry
+from fantail_reconciler import identity
+from fantail_reconciler.members import evidence, groups, owners
 
 
-class Claimant(NamedTuple):
-    obj: Object
-    holding: Holding | None
-    asks: Place | None
-
-    @property
-    def key(self) -> Key:
-        return key_of(self.obj)
+class NameState(NamedTuple):
+    name: ServiceName
+    config_map: Key
+    stored: StoredClaim | None
+    claim: NameClaim | None  # As it should be. It differs from the stored one if that was lost, or has gone stale.
+    entries: list[IngressEntry]  # In any group of its tailnet.
 
     @property
-    def holds(self) -> Place | None:
-        return Place(self.holding.tailnet, self.holding.hostname) if self.holding else None
+    def owner(self) -> Key | None:
+        return self.claim.owner if self.claim else None
+
+    @property
+    def needs_repair(self) -> bool:
+        return self.claim != (self.stored.claim if self.stored else None)
+
+    def write(self, claim: NameClaim) -> Ensure:
+        """Of two that race for a name, the API server lets one through."""
+        metadata = {"labels": {well_known.CLAIM: "true"}}
+        wanted = manifest(*self.config_map, metadata, data={claims.FILE: to_json(claim)})
+        return Ensure(wanted, self.stored.obj if self.stored else None)
+
+    def repair(self) -> list[Step]:
+        return [self.write(self.claim)] if self.claim and self.needs_repair else []
 
 
-async def claimant(view: View, obj: Object) -> Claimant:
-    group = annotations_of(obj).get(well_known.PROXY_GROUP, "")
-    outline = await view.first(queries.outline("ProxyGroup", group)) if group else None
-    place, holding = Place(dig(outline, "spec", "tailnet") or "", hostname_of(obj)), holding_of(obj)
-    if holding is None and FINALIZERS[obj["kind"]] in finalizers_of(obj):  # The official operator keeps no record.
-        holding = Holding(uid_of(obj), group, *place)
-    asks = intent_of(obj, view.settings).role == "exposed" and dig(outline, "spec", "type") == "ingress"
-    valid = asks and not is_deleting(obj) and not rules.exposure_problems(obj, view.settings)
-    return Claimant(obj, holding, place if valid else None)
+def first_reads(namespace: str, name: ServiceName) -> list[Query[Any]]:
+    hostname = name.hostname
+    return [queries.claim(namespace, name), queries.entries_named(hostname), queries.certificates_named(hostname)]
 
 
-async def claimants(view: View, *hostnames: str) -> list[Claimant]:
-    found = {key_of(obj): obj for obj in await view.find(*map(queries.claimants_of, hostnames))}
-    return [await claimant(view, obj) for obj in found.values()]
+async def observe(view: View, *names: ServiceName) -> list[NameState]:
+    """Two round trips, however many names there are, unless a claim is in doubt."""
+    await view.prefetch(*(query for name in names for query in first_reads(view.settings.namespace, name)))
+    entries = await view.find(*(queries.entries_named(name.hostname) for name in names))
+    await view.prefetch(*(query for entry in entries for query in evidence.first_reads(entry)))
+    return [await _observe_one(view, name) for name in names]
 
 
-def winner(place: Place, among: list[Claimant]) -> Claimant | None:
-    def rank(rival: Claimant) -> tuple[bool, bool, tuple[str, Key]]:
-        holds = rival.holds == place
-        return not holds, not (holds and holding_of(rival.obj)), age_order(rival.obj)
+async def _observe_one(view: View, name: ServiceName) -> NameState:
+    namespace = view.settings.namespace
+    stored = await view.first(queries.claim(namespace, name))
+    anywhere = await view.find(queries.entries_named(name.hostname))
+    entries = [entry for entry in anywhere if await _is_ingress_group_in(view, entry.group, name.tailnet)]
+    claim = await evidence.rightful_claim(view, name, stored.claim if stored else None, entries)
+    return NameState(name, Key("ConfigMap", namespace, name.config_map), stored, claim, entries)
 
-    return min((rival for rival in among if place in (rival.holds, rival.asks)), key=rank, default=None)
+
+async def oldest_asker(view: View, name: ServiceName) -> Exposure | None:
+    """Who gets a name that nobody holds."""
+    askers = await view.find(queries.exposures_named(name.hostname))
+    for exposure in sorted(askers, key=lambda exposure: exposure.age_order):
+        if await _is_ingress_group_in(view, exposure.group, name.tailnet):
+            return exposure
+    return None
+
+
+async def _is_ingress_group_in(view: View, group: str, tailnet: str) -> bool:
+    spec = await groups.spec_of(view, group)
+    return spec is not None and spec.type == "ingress" and spec.tailnet == tailnet
+
+
+class Release(NamedTuple):
+    """A claim that is to be given back, and what the tailnet has under its name."""
+
+    state: NameState
+    lookup: owners.ServiceLookup
+
+
+def release_obstacle(plan: Plan, releases: list[Release], ids: list[str], settings: ProxySettings) -> Problem | None:
+    for state, lookup in releases:
+        if lookup.is_inconclusive:
+            plan.retry = True
+            return lookup.problem().prefixed("cannot release its Tailscale Service: ")
+        if state.needs_repair:  # A name is released only under its claim.
+            return waiting(f"waiting for {state.config_map} to record its name")
+    return identity.pending(settings) if releases and not ids else None
+
+
+def leave_tailnet(releases: list[Release], ids: list[str]) -> list[Step]:
+    steps: list[Step] = []
+    for state, lookup in releases:
+        if state.stored and (writes := owners.leave(state.name.tailnet, lookup.value, owners.Owner(ids))):
+            steps += [AssertUnchanged(state.config_map, state.stored.obj), *writes]
+    return steps
+
+
+def delete_claims(releases: list[Release]) -> list[Step]:
+    """Comes last, since another member may take the name at once."""
+    return [Delete(state.stored.obj, if_unchanged=True) for state, _ in releases if state.stored]

@@ -1,11 +1,17 @@
 """A group as its members see it: from its spec and its replicas, never from its conditions."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fantail import queries, validation
-from fantail.objects import Object, dig, is_deleting, name_of
-from fantail.queries import Query
+import msgspec
+
+from fantail import validation
+from fantail.index import Query
+from fantail.objects import Key, Object, is_deleting, name_of
+from fantail.problems import Problem, invalid, missing, waiting
 from fantail.view import View
+from fantail_kinds import queries
+from fantail_kinds.intent import GROUP_FIELD
+from fantail_kinds.resources.proxygroup import ProxyGroupSpec
 from fantail_reconciler.proxies.replica import Replica
 
 DEFAULT_REPLICAS = 2
@@ -14,61 +20,65 @@ DEFAULT_REPLICAS = 2
 class Group(NamedTuple):
     name: str
     outline: Object | None
+    spec: ProxyGroupSpec
     replicas: list[Replica]
 
     @property
-    def type(self) -> str:
-        return str(dig(self.outline, "spec", "type") or "")
-
-    @property
-    def tailnet(self) -> str:
-        return str(dig(self.outline, "spec", "tailnet") or "")
-
-    @property
     def size(self) -> int:
-        count = dig(self.outline, "spec", "replicas")
-        return DEFAULT_REPLICAS if count is None else int(count)
+        return DEFAULT_REPLICAS if self.spec.replicas is None else self.spec.replicas
 
     @property
     def running(self) -> list[Replica]:
-        return [replica for replica in self.replicas if replica.running and replica.ordinal < self.size]
+        return [replica for replica in self.replicas if replica.is_running and replica.ordinal < self.size]
 
     @property
     def suffix(self) -> str:
         """The tailnet's DNS suffix. On Headscale only the FQDN has it."""
-        names = (name for replica in self.replicas for name in (replica.fqdn, str(replica.fact("loginName") or "")))
+        names = (name for replica in self.replicas for name in (replica.fqdn, replica.report.login_name))
         return next((name.partition(".")[2].rstrip(".") for name in names if "." in name), "")
 
-    def absence(self) -> str:
+    def absence(self) -> Problem | None:
         if self.outline is None:
-            return f"ProxyGroup {validation.quote(self.name)} does not exist"
-        return f"ProxyGroup {self.name} is being deleted" if is_deleting(self.outline) else ""
+            message = f"ProxyGroup {validation.quote(self.name)} does not exist"
+        elif is_deleting(self.outline):
+            message = f"ProxyGroup {self.name} is being deleted"
+        else:
+            return None
+        return missing(message, GROUP_FIELD, reason="ProxyGroupNotFound", about=Key("ProxyGroup", "", self.name))
 
-    def misfit(self, wanted: str) -> list[str]:
-        fits = self.outline is None or self.type == wanted
-        return [] if fits else [f"ProxyGroup {self.name} has type {self.type}, but this needs one of type {wanted}"]
+    def type_problems(self, wanted: str) -> list[Problem]:
+        if self.outline is None or self.spec.type == wanted:
+            return []
+        message = f"ProxyGroup {self.name} has type {self.spec.type}, but this needs one of type {wanted}"
+        return [invalid(message, GROUP_FIELD)]
 
-    def idleness(self) -> str:
+    def idleness(self) -> Problem | None:
         if not self.size:
-            return f"ProxyGroup {self.name} has no replicas"
-        return "" if self.running else f"waiting for a replica of ProxyGroup {self.name} to run"
+            fix = "set spec.replicas of the ProxyGroup to 1 or more"
+            return missing(f"ProxyGroup {self.name} has no replicas", GROUP_FIELD, fix=fix)
+        return None if self.running else waiting(f"waiting for a replica of ProxyGroup {self.name} to run")
 
-    def advertising(self, reports: list[Object]) -> int:
-        """How many running replicas advertise a name, given the answer to `queries.entry`."""
-        advertisers = {report["replica"] for report in reports if report["kind"] == "Advert"}
-        return sum(replica.name in advertisers for replica in self.running)
+    def count_running(self, replica_names: list[str]) -> int:
+        return sum(replica.name in replica_names for replica in self.running)
 
 
-def asks(name: str) -> list[Query]:
-    return [queries.outline("ProxyGroup", name), queries.replicas_of(name)]
+def first_reads(name: str) -> list[Query[Any]]:
+    return [queries.outline("ProxyGroup", name), queries.replica_pods(name), queries.replica_states(name)]
+
+
+async def spec_of(view: View, name: str) -> ProxyGroupSpec | None:
+    outline = await view.first(queries.outline("ProxyGroup", name))
+    return msgspec.convert(outline.obj["spec"], ProxyGroupSpec) if outline else None
 
 
 async def observe(view: View, name: str) -> Group:
-    outlines, parts = await view.gather(*asks(name))
-    found = {(part["kind"], name_of(part)): part for part in parts}
-    ordinals = {int(tail) for _, part in found if (tail := part.removeprefix(f"{name}-")).isdecimal()}
-    names = {ordinal: f"{name}-{ordinal}" for ordinal in sorted(ordinals)}
-    replicas = [
-        Replica(i, pod, pod=found.get(("Pod", pod)), state=found.get(("Secret", pod))) for i, pod in names.items()
-    ]
-    return Group(name, next(iter(outlines), None), replicas)
+    await view.prefetch(*first_reads(name))
+    outline = await view.first(queries.outline("ProxyGroup", name))
+    pods = {pod.name: pod for pod in await view.find(queries.replica_pods(name))}
+    states = {name_of(state.obj): state for state in await view.find(queries.replica_states(name))}
+    suffixes = (replica.removeprefix(f"{name}-") for replica in [*pods, *states])
+    ordinals = sorted({int(suffix) for suffix in suffixes if suffix.isdecimal()})
+    names = {ordinal: f"{name}-{ordinal}" for ordinal in ordinals}
+    replicas = [Replica(ordinal, one, pods.get(one), states.get(one)) for ordinal, one in names.items()]
+    spec = await spec_of(view, name) or ProxyGroupSpec(type="")
+    return Group(name, outline.obj if outline else None, spec, replicas)

@@ -5,11 +5,15 @@ from typing import NamedTuple
 import msgspec
 
 from fantail.objects import Object, dig, json_object, non_empty, to_json
-from fantail.plan import DeleteService, PutService, Step
+from fantail.problems import Problem, invalid
+from fantail.steps import DeleteService, PutService, Step
 from fantail.tailnet.model import TailscaleService
+from fantail_reconciler.context import Lookup, RunContext
 
 OWNERS = "tailscale.com/owner-references"
 COMMENT = "This Tailscale Service is managed by the Tailscale Kubernetes Operator, do not modify"
+
+ServiceLookup = Lookup[TailscaleService]
 
 
 class Owner(NamedTuple):
@@ -29,43 +33,54 @@ class Owner(NamedTuple):
         return service is not None and any(map(self.made, references(service)))
 
 
+async def look_up(context: RunContext, tailnet: str, name: str) -> ServiceLookup:
+    return await context.ask(tailnet, lambda client: client.get_service(name))
+
+
 def references(service: TailscaleService) -> list[Object]:
     found = json_object(service.annotations.get(OWNERS)).get("ownerRefs")
     return found if isinstance(found, list) and all(isinstance(entry, dict) for entry in found) else []
 
 
-def refusal(service: TailscaleService | None, owner: Owner) -> str:
-    if service is None:
-        return ""
-    if not references(service):
-        return f"the Tailscale Service {service.name} exists with no valid owner reference, so it is not ours to change"
-    others = [reference for reference in references(service) if not owner.made(reference)]
+def refusal(name: str, lookup: ServiceLookup, owner: Owner) -> Problem | None:
+    """Why what the tailnet has under this name is not for the owner to change."""
+    if lookup.is_device_name:
+        return _refused(f"the Tailscale Service {name} cannot exist, since a device has that name")
+    if lookup.value is None:
+        return None
+    if not references(lookup.value):
+        return _refused(f"the Tailscale Service {name} exists with no valid owner reference, so it is not ours to change")
+    others = [reference for reference in references(lookup.value) if not owner.made(reference)]
     if holder := next((dig(other, "resource", "name") for other in others if other.get("resource")), None):
-        return f"the Tailscale Service {service.name} has another owner: the kube-apiserver ProxyGroup {holder}"
+        return _refused(f"the Tailscale Service {name} has another owner: the kube-apiserver ProxyGroup {holder}")
     if others and owner.group:
-        return f"the Tailscale Service {service.name} has another owner, and an API server proxy cannot share it"
-    return ""
+        return _refused(f"the Tailscale Service {name} has another owner, and an API server proxy cannot share it")
+    return None
 
 
-def claim(
+def join(
     tailnet: str, name: str, found: TailscaleService | None, owner: Owner, ports: list[str], tags: list[str]
 ) -> list[Step]:
     """The write that makes a Tailscale Service ours and as wanted, if it is not yet."""
     old = found or TailscaleService(name=name)
     theirs = [reference for reference in references(old) if not owner.made(reference)]
     ours = [reference for reference in references(old) if owner.made(reference)]
-    if ours == [owner.reference()] and (sorted(old.ports), sorted(old.tags)) == (sorted(ports), sorted(tags)):
+    if ours == [owner.reference()] and sorted(old.ports) == sorted(ports) and sorted(old.tags) == sorted(tags):
         return []
     new = msgspec.structs.replace(old, ports=ports, tags=tags, comment=COMMENT)
     return [PutService(tailnet, _with_owners(new, [*theirs, owner.reference()]))]
 
 
-def release(tailnet: str, found: TailscaleService | None, owner: Owner) -> list[Step]:
+def leave(tailnet: str, found: TailscaleService | None, owner: Owner) -> list[Step]:
     """The last owner deletes it."""
     if found is None or not owner.owns(found):
         return []
     theirs = [reference for reference in references(found) if not owner.made(reference)]
     return [PutService(tailnet, _with_owners(found, theirs)) if theirs else DeleteService(tailnet, found.name)]
+
+
+def _refused(message: str) -> Problem:
+    return invalid(message, reason="InvalidTailscaleService", fix="choose another hostname, or free it in the tailnet")
 
 
 def _with_owners(service: TailscaleService, owners: list[Object]) -> TailscaleService:

@@ -1,60 +1,71 @@
 """The reconciler's half of static endpoints: what k8s-proxy-config needs to know, and the Services that it decides."""
 
-from fantail import queries, well_known
+import msgspec
+
+from fantail import well_known
+from fantail.problems import Problem, waiting, warning
+from fantail_kinds import queries
 from fantail.objects import Key, Object, annotations_of, dig, digest, non_empty, to_json
-from fantail.options import NODE_ADDRESS
 from fantail.plan import Plan
-from fantail_kinds.configure import Configure, Configured, Node, ReplicaConfig
-from fantail_kinds.configure import Replica as ReplicaNow
-from fantail_reconciler.children import Name
+from fantail_kinds.configure import Configure, Configured, ReplicaConfig, ReplicaState
+from fantail_reconciler.children import ChildName
 from fantail_reconciler.context import RunContext
-from fantail_reconciler.proxies.classes import Chosen
-from fantail_reconciler.proxies.proxy_set import ProxySet, Wait
+from fantail_reconciler.proxies.classes import ChosenClass
+from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
 from fantail_reconciler.proxies.template import POD_NAME_LABEL
 
 RECHECK_SECONDS = 15  # No watch shows that a device has another port, or a load balancer's name another address.
-UNANSWERED = "waiting for k8s-proxy-config, which does not answer"
+UNANSWERED = warning(
+    "waiting for k8s-proxy-config, which does not answer",
+    reason="ConfigServiceUnavailable",
+    fix="start the k8s-proxy-config service; `fantail doctor` checks the services",
+)
 
 
-def names(fleet: ProxySet, count: int) -> list[Name]:
-    return [("Service", _service_name(replica)) for replica in fleet.replicas(count)]
+def names(proxies: ProxySet, count: int) -> list[ChildName]:
+    return [("Service", _service_name(replica)) for replica in proxies.replicas(count)]
 
 
-def are_wanted(proxy_class: Chosen) -> bool:
+def are_wanted(proxy_class: ChosenClass) -> bool:
     return bool(proxy_class.spec.static_endpoints or proxy_class.options.endpoint_source)
 
 
 async def request(
-    context: RunContext, fleet: ProxySet, count: int, proxy_class: Chosen, *, ignores_port: bool = False
+    context: RunContext, proxies: ProxySet, count: int, proxy_class: ChosenClass, *, ignores_port: bool = False
 ) -> Configure:
-    static, source = proxy_class.spec.static_endpoints, proxy_class.options.endpoint_source
-    nodes, holders = await context.gather(queries.every("Node"), queries.NODE_PORTS) if static else ([], [])
-    selector = static.node_port.selector if static else {}
-    ours = {Key(kind, context.settings.namespace, name) for kind, name in names(fleet, count)}
+    replicas = [await _replica_state(context, proxies, replica, ignores_port) for replica in proxies.replicas(count)]
+    port = proxies.variable("PORT")
+    nodes, taken_ports = [], []
+    if static := proxy_class.spec.static_endpoints:
+        await context.prefetch(queries.NODES, queries.NODE_PORTS)
+        selector = static.node_port.selector.items()
+        nodes = [node for node in await context.find(queries.NODES) if selector <= node.labels.items()]
+        ours = {Key(kind, context.settings.namespace, name) for kind, name in names(proxies, count)}
+        others = [holder for holder in await context.find(queries.NODE_PORTS) if holder.service not in ours]
+        taken_ports = [node_port for holder in others for node_port in holder.ports]
     return Configure(
-        name=fleet.name,
+        name=proxies.name,
         proxy_class=proxy_class.spec,
-        replicas=[await _replica_now(context, fleet, replica, ignores_port) for replica in fleet.replicas(count)],
-        source=source,
-        port=int(port) if (port := fleet.variable("PORT")).isdecimal() and are_wanted(proxy_class) else 0,
-        nodes=[_node(node) for node in nodes if selector.items() <= node["labels"].items()],
-        taken_ports=[port for holder in holders if Key(*holder["service"]) not in ours for port in holder["ports"]],
+        replicas=replicas,
+        source=proxy_class.options.endpoint_source,
+        port=int(port) if port.isdecimal() and are_wanted(proxy_class) else 0,
+        nodes=[msgspec.structs.replace(node, labels={}) for node in nodes],  # The request must fit in one message.
+        taken_ports=taken_ports,
     )
 
 
-def as_they_are(fleet: ProxySet, count: int) -> Configured | None:
+def as_they_are(proxies: ProxySet, count: int) -> Configured | None:
     """Stands in for k8s-proxy-config's answer, if every replica has had one."""
-    found = [(replica, _port_of(fleet, replica)) for replica in fleet.replicas(count)]
-    if not all(port for _, port in found):
-        return None
-    replicas = [
-        ReplicaConfig(
-            "", non_empty(StaticEndpoints=one.setting("StaticEndpoints")), port.get("nodePort", 0), port["targetPort"]
-        )
-        for one, port in found
-    ]
-    return Configured(replicas, found[-1][1]["port"] if found else 0)
+    replicas, listen_port = [], 0
+    for replica in proxies.replicas(count):
+        port = _port_of(proxies, replica)
+        if not port:
+            return None
+        config = non_empty(StaticEndpoints=replica.configured_list("StaticEndpoints"))
+        replicas.append(ReplicaConfig("", config, port.get("nodePort", 0), port["targetPort"]))
+        listen_port = port["port"]
+    return Configured(replicas, listen_port)
 
 
 async def balancer_addresses(context: RunContext, service: Object | None, previous: list[str]) -> list[str]:
@@ -72,48 +83,48 @@ def is_named_balancer(service: Object | None) -> bool:
     return any("ip" not in entry for entry in _balancer(service))
 
 
-def provide(plan: Plan, fleet: ProxySet, count: int, proxy_class: Chosen, decided: Configured) -> None:
+def provide(plan: Plan, proxies: ProxySet, count: int, proxy_class: ChosenClass, configured: Configured) -> None:
     """A Service in front of each replica, or none."""
-    family, options = fleet.family, proxy_class.options
-    if not decided.port:
-        plan.steps += family.remove(*names(fleet, count))
+    children, options = proxies.children, proxy_class.options
+    if not configured.port:
+        plan.steps += children.remove(*names(proxies, count))
         return
-    for replica, chosen in zip(fleet.replicas(count), decided.replicas, strict=True):
+    for replica, chosen in zip(proxies.replicas(count), configured.replicas, strict=True):
         port = {
             "name": "static-endpoint-port",
             "protocol": "UDP",
-            "port": decided.port,
+            "port": configured.port,
             "targetPort": chosen.target_port,
         }
         spec = {"type": "NodePort", "ports": [port | {"nodePort": chosen.node_port}]}
         if options.endpoint_source == "load-balancer":
             spec = non_empty(type="LoadBalancer", ports=[port], loadBalancerClass=options.balancer_class)
-        wanted = family.new("Service", _service_name(replica), spec=spec | {"selector": {POD_NAME_LABEL: replica.name}})
+        wanted = children.new("Service", _service_name(replica), spec=spec | {"selector": {POD_NAME_LABEL: replica.name}})
         if options.endpoint_source == "load-balancer":
             wanted["metadata"]["annotations"] |= options.balancer_annotations
-        plan.steps.append(family.ensure(wanted))
-        if is_named_balancer(family.get("Service", _service_name(replica))):
+        plan.steps.append(children.ensure(wanted))
+        if is_named_balancer(children.get("Service", _service_name(replica))):
             plan.look_again(RECHECK_SECONDS)
 
 
-def wait(fleet: ProxySet, decided: Configured | None) -> Wait | None:
-    for ordinal, chosen in enumerate(decided.replicas if decided and decided.port else []):
+def waiting_for(proxies: ProxySet, configured: Configured | None) -> Problem | None:
+    for ordinal, chosen in enumerate(configured.replicas if configured and configured.port else []):
         if not chosen.config.get("StaticEndpoints"):
-            where = f"{fleet.family.namespace}/{_service_name(fleet.replica(ordinal))}"
-            return Wait(f"waiting for an address from the load balancer of Service {where}")
+            where = f"{proxies.children.namespace}/{_service_name(proxies.replica(ordinal))}"
+            return waiting(f"waiting for an address from the load balancer of Service {where}")
     return None
 
 
-def roll_on_change(plan: Plan, fleet: ProxySet, wanted: Object, decided: Configured) -> None:
+def roll_on_change(plan: Plan, proxies: ProxySet, wanted: Object, configured: Configured) -> None:
     """k8s-proxy reads its static endpoints only at start. Until they first change, the template is the official one."""
-    after = [digest(to_json(replica.config.get("StaticEndpoints")))[:8] for replica in decided.replicas]
-    before = well_known.read_record(fleet.stateful_set, well_known.ENDPOINTS, list[str]) or []
-    stamp = annotations_of(dig(fleet.stateful_set, "spec", "template")).get(well_known.ENDPOINTS)
+    after = [digest(to_json(replica.config.get("StaticEndpoints")))[:8] for replica in configured.replicas]
+    before = well_known.read_record(proxies.stateful_set, well_known.ENDPOINTS, list[str]) or []
+    stamp = annotations_of(dig(proxies.stateful_set, "spec", "template")).get(well_known.ENDPOINTS)
     if any(old != new for old, new in zip(before, after, strict=False)):
         stamp = digest(to_json(after))[:16]
-    if decided.port:
+    if configured.port:
         plan.look_again(RECHECK_SECONDS)
-    wanted["metadata"]["annotations"][well_known.ENDPOINTS] = to_json(after) if decided.port else None
+    wanted["metadata"]["annotations"][well_known.ENDPOINTS] = to_json(after) if configured.port else None
     if stamp:
         wanted["spec"]["template"]["metadata"]["annotations"][well_known.ENDPOINTS] = stamp
 
@@ -122,8 +133,8 @@ def _service_name(replica: Replica) -> str:
     return f"{replica.name}-nodeport"
 
 
-def _port_of(fleet: ProxySet, replica: Replica) -> Object:
-    ports: list[Object] = dig(fleet.family.get("Service", _service_name(replica)), "spec", "ports") or [{}]
+def _port_of(proxies: ProxySet, replica: Replica) -> Object:
+    ports: list[Object] = dig(proxies.children.get("Service", _service_name(replica)), "spec", "ports") or [{}]
     return ports[0]
 
 
@@ -131,25 +142,20 @@ def _balancer(service: Object | None) -> list[Object]:
     return dig(service, "status", "loadBalancer", "ingress") or []
 
 
-def _node(node: Object) -> Node:
-    annotated = [(NODE_ADDRESS, address) for address in node["annotations"].get(NODE_ADDRESS, "").split(",") if address]
-    return Node(node["name"], node["ready"], [(one["type"], one["address"]) for one in node["addresses"]] + annotated)
+async def _replica_state(context: RunContext, proxies: ProxySet, replica: Replica, ignores_port: bool) -> ReplicaState:
+    port, current = _port_of(proxies, replica), replica.configured_list("StaticEndpoints")
+    balancer = await balancer_addresses(context, proxies.children.get("Service", _service_name(replica)), current)
+    listens_on = await _real_port(context, proxies, replica, port) if ignores_port and port and replica.is_running else 0
+    return ReplicaState(port.get("port", 0), port.get("nodePort", 0), current, listens_on, balancer)
 
 
-async def _replica_now(context: RunContext, fleet: ProxySet, replica: Replica, ignores_port: bool) -> ReplicaNow:
-    port, current = _port_of(fleet, replica), replica.setting("StaticEndpoints")
-    balancer = await balancer_addresses(context, fleet.family.get("Service", _service_name(replica)), current)
-    listens_on = await _real_port(context, fleet, replica, port) if ignores_port and port and replica.running else 0
-    return ReplicaNow(port.get("port", 0), port.get("nodePort", 0), current, listens_on, balancer)
-
-
-async def _real_port(context: RunContext, fleet: ProxySet, replica: Replica, port: Object) -> int:
+async def _real_port(context: RunContext, proxies: ProxySet, replica: Replica, port: Object) -> int:
     """k8s-proxy ignores `PORT` and takes a random one at each start, which only its device's endpoints tell."""
-    device = await context.ask(fleet.tailnet, lambda client: client.get_device(replica.node_id, endpoints=True))
+    device = await context.ask(proxies.tailnet, lambda client: client.get_device(replica.node_id, endpoints=True))
     if device.error:
         return int(port["targetPort"])
     for endpoint in device.value.endpoints if device.value else []:
         host, _, number = endpoint.rpartition(":")
-        if host.strip("[]") in dig(replica.pod, "facts", "ips") and number.isdecimal():
+        if host.strip("[]") in replica.pod_ips and number.isdecimal():
             return int(number)
     return 0

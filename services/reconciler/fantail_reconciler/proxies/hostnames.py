@@ -3,12 +3,15 @@
 import re
 from typing import NamedTuple
 
-from fantail import queries, validation
+from fantail import validation
 from fantail.conditions import Event
-from fantail.plan import DeleteDevice, Plan, Rename
+from fantail.plan import Plan
+from fantail.problems import warning
+from fantail.steps import DeleteDevice, Rename
 from fantail.tailnet.model import Device
+from fantail_kinds import queries
 from fantail_reconciler.context import RunContext
-from fantail_reconciler.listings import recent_devices
+from fantail_reconciler.proxies.listings import recent_devices
 from fantail_reconciler.proxies.replica import Replica
 
 PROXY_LAG_SECONDS = 3  # Until the listing and the proxy agree on its name.
@@ -16,56 +19,71 @@ PROXY_LAG_SECONDS = 3  # Until the listing and the proxy agree on its name.
 
 class Dispute(NamedTuple):
     hostname: str
-    ours: Device | None  # None before login.
-    holder: Device | None
-    may_reclaim: bool
-    again: float
+    again: float | None
+    ours: Device | None = None  # None before login.
+    holder: Device | None = None
+    is_service_name: bool = False  # Devices and Tailscale Services share their names.
+    may_reclaim: bool = False
 
 
 async def observe(context: RunContext, tailnet: str, replica: Replica) -> Dispute | None:
-    hostname, tag = str((replica.current_config() or ("", {}))[1].get("Hostname", "")).lower(), context.settings.own_tag
-    misnamed = replica.fqdn and _label(replica.fqdn) != hostname
-    if not validation.is_dns_label(hostname) or not (misnamed or (tag and not replica.node_id)):
+    hostname, own_tag = replica.configured_hostname(), context.settings.own_tag
+    is_misnamed = bool(replica.fqdn) and label_of(replica.fqdn) != hostname
+    may_find_predecessor = bool(own_tag) and not replica.node_id
+    if not validation.is_dns_label(hostname) or not (is_misnamed or may_find_predecessor):
         return None
     listing = (await context.ask(tailnet, recent_devices)).value or []
-    holder = next((device for device in listing if _label(device.name) == hostname), None)
+    holder = next((device for device in listing if label_of(device.name) == hostname), None)
     ours = next((device for device in listing if device.node_id == replica.node_id), None)
-    if misnamed and (ours is None or ours is holder or ours.hostname.lower() != hostname):  # A rename is under way.
-        return Dispute(hostname, None, None, False, PROXY_LAG_SECONDS)
-    if holder and tag and _is_abandoned(holder, tag) and not await context.find(queries.device(holder.node_id)):
+    if is_misnamed and (ours is None or ours is holder or ours.hostname.lower() != hostname):
+        return Dispute(hostname, PROXY_LAG_SECONDS)  # A rename is under way.
+    if holder and _is_abandoned(holder, own_tag) and not await context.find(queries.device(holder.node_id)):
         node_id = holder.node_id
-        fresh = await context.ask(tailnet, lambda client: client.get_device(node_id))  # The listing may be seconds old.
-        if not fresh.error and (fresh.value is None or _is_abandoned(fresh.value, tag)):
-            return Dispute(hostname, ours, fresh.value, True, PROXY_LAG_SECONDS)
-    return Dispute(hostname, ours, holder, bool(tag) and holder is None, context.settings.audit_seconds)
+        fresh = await context.ask(tailnet, lambda client: client.get_device(node_id))  # The listing may be old.
+        if not fresh.error and (fresh.value is None or _is_abandoned(fresh.value, own_tag)):
+            return Dispute(hostname, PROXY_LAG_SECONDS, ours, fresh.value, may_reclaim=True)
+    if ours is None:
+        return None
+    if holder:
+        return Dispute(hostname, context.settings.audit_seconds, ours, holder)
+    service = await context.ask(tailnet, lambda client: client.get_service(f"svc:{hostname}"))
+    is_taken = service.value is not None
+    may_reclaim = bool(own_tag) and not is_taken
+    return Dispute(hostname, context.settings.audit_seconds, ours, is_service_name=is_taken, may_reclaim=may_reclaim)
 
 
 def settle(plan: Plan, tailnet: str, dispute: Dispute) -> None:
-    hostname, ours, holder, may_reclaim, again = dispute
-    if ours or again == PROXY_LAG_SECONDS:
-        plan.look_again(again)
-    if may_reclaim:
-        if holder:
-            plan.steps.append(DeleteDevice(tailnet, holder.node_id))
-            message = f"removed {holder.name}, an offline device of this installation, to take its name back"
-            plan.events.append(Event("HostnameReclaimed", message, warning=False))
-        if ours:
-            plan.steps.append(Rename(tailnet, ours.node_id, hostname))
-    elif ours and holder:
-        state = "online" if holder.online else "offline"
-        who = f"device {holder.node_id} ({state}, tags {','.join(holder.tags) or 'none'})"
-        plan.events.append(Event("HostnameTaken", f"its device is called {ours.name}, because {who} holds {hostname}"))
-    elif ours and re.fullmatch(rf"{hostname}-[0-9]+", _label(ours.name)):
-        message = (
-            f"its device is called {ours.name}, because {hostname} was taken when it joined; that name is free now"
-        )
-        plan.events.append(Event("HostnameTaken", message))
+    plan.look_again(dispute.again)
+    if dispute.may_reclaim:
+        _reclaim(plan, tailnet, dispute)
+    elif dispute.ours and (cause := _cause(dispute, dispute.ours)):
+        plan.warn(warning(f"its device is called {dispute.ours.name}, because {cause}", reason="HostnameTaken"))
 
 
-def _is_abandoned(device: Device, tag: str) -> bool:
-    """Only a time of last contact proves that the server says offline, and does not just say nothing."""
-    return tag in device.tags and not device.online and bool(device.last_seen)
-
-
-def _label(name: str) -> str:
+def label_of(name: str) -> str:
     return name.partition(".")[0].lower()
+
+
+def _reclaim(plan: Plan, tailnet: str, dispute: Dispute) -> None:
+    if dispute.holder:
+        plan.steps.append(DeleteDevice(tailnet, dispute.holder.node_id))
+        message = f"removed {dispute.holder.name}, an offline device of this installation, to take its name back"
+        plan.events.append(Event("HostnameReclaimed", message, warning=False))
+    if dispute.ours:
+        plan.steps.append(Rename(tailnet, dispute.ours.node_id, dispute.hostname))
+
+
+def _cause(dispute: Dispute, ours: Device) -> str | None:
+    if holder := dispute.holder:
+        state = "online" if holder.online else "offline"
+        return f"device {holder.node_id} ({state}, tags {','.join(holder.tags) or 'none'}) holds {dispute.hostname}"
+    if dispute.is_service_name:
+        return f"a Tailscale Service holds {dispute.hostname}"
+    if re.fullmatch(rf"{dispute.hostname}-[0-9]+", label_of(ours.name)):
+        return f"{dispute.hostname} was taken when it joined; that name is free now"
+    return None  # An administrator has renamed it.
+
+
+def _is_abandoned(device: Device, own_tag: str) -> bool:
+    """Only a time of last contact proves that the server says offline, and does not just say nothing."""
+    return own_tag in device.tags and not device.online and bool(device.last_seen)

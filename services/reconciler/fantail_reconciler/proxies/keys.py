@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from fantail import well_known
-from fantail.objects import Object, annotations_of, dig, key_of, to_json
-from fantail.plan import KEY_LIFETIME, AuthKeyRecord, Ensure, LogOut, MintKey, Plan, Retag
+from fantail.objects import Object, key_of, to_json
+from fantail.plan import Plan
 from fantail.proxy_secrets import BARE_KEY_FILE, KEY_PLACEHOLDER, capability_of, is_config_file
+from fantail.settings import ProxySettings
+from fantail.steps import KEY_LIFETIME, Ensure, LogOut, MintKey, Retag
 from fantail_reconciler.proxies import hostnames
 from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
@@ -17,63 +19,79 @@ LONGEST_REISSUE_PAUSE = 900
 
 class _Decision(NamedTuple):
     has_key: bool
-    order: MintKey | None = None
+    mint: MintKey | None = None
     again: float | None = None
 
 
-def write_config(plan: Plan, fleet: ProxySet, replica: Replica, secret: Object, tags: list[str]) -> None:
-    """`secret` is a manifest whose data holds JSON values. The key goes into those that are config files."""
-    if dispute := fleet.disputes.get(replica.config_name):
-        hostnames.settle(plan, fleet.tailnet, dispute)
-    tags = list(dict.fromkeys(filter(None, [*tags, fleet.own_tag])))
-    decision = _decide(fleet, replica, tags)
+def write_config(plan: Plan, proxies: ProxySet, replica: Replica, secret: Object, tags: list[str]) -> None:
+    """`secret` is a manifest whose data holds JSON values. The auth key goes into those that are config files."""
+    if dispute := proxies.name_disputes.get(replica.config_name):
+        hostnames.settle(plan, proxies.tailnet, dispute)
+    tags = _with_own_tag(tags, replica, proxies.settings)
+    decision = _decide(proxies, replica, tags)
     plan.look_again(decision.again)
-    recorded = annotations_of(replica.config).get(well_known.TAGS)
-    given = ",".join(tags)
-    if recorded not in (None, given) and not decision.order:
-        if replica.node_id and not replica.asks_for_key:
-            plan.steps.append(Retag(fleet.tailnet, replica.node_id, tags))
-        else:  # Its key has the old tags, so the device is retagged once it is there.
-            given = recorded
-    annotations: dict[str, str | None] = {well_known.TAGS: given, well_known.TAILNET: fleet.tailnet or None}
+    annotations = secret["metadata"]["annotations"]
+    annotations[well_known.TAGS] = ",".join(tags) if decision.mint else _retag(plan, proxies, replica, tags)
+    annotations[well_known.TAILNET] = proxies.tailnet or None
     if not decision.has_key:
         annotations[well_known.KEY] = None
-    secret["metadata"]["annotations"] |= annotations
     # A Recorder's volume names the key as an item, and its program cannot be told to do without.
-    keyed = decision.has_key or (BARE_KEY_FILE in secret["data"] and bool(dig(replica.config, "facts", "key")))
-    if not keyed and dig(replica.config, "facts", "key") and not AuthKeyRecord.read(replica.config).id:
+    has_key = decision.has_key or (BARE_KEY_FILE in secret["data"] and bool(replica.key_digest))
+    if not has_key and replica.key_digest and not replica.key_record.id:
         # The official operator can mint a key for a device that has no need of it, and that one lives 90 days.
-        plan.steps.append(LogOut(fleet.tailnet, None, key_of(secret)))
-    files = {name: _text(name, value, keyed) for name, value in secret["data"].items()}
-    plan.steps.append(
-        Ensure(secret | {"data": _other_versions(replica, files) | files}, replica.config, decision.order)
-    )
+        plan.steps.append(LogOut(proxies.tailnet, None, key_of(secret)))
+    files = {name: _text(name, value, has_key) for name, value in secret["data"].items()}
+    wanted = secret | {"data": _other_versions(replica, files) | files}
+    plan.steps.append(Ensure(wanted, replica.config.obj if replica.config else None, decision.mint))
 
 
-def _decide(fleet: ProxySet, replica: Replica, tags: list[str]) -> _Decision:
-    key, record = dig(replica.config, "facts", "key"), AuthKeyRecord.read(replica.config)
-    if replica.asks_for_key and (not key or key == replica.fact("refusedKey")):
+def _with_own_tag(tags: list[str], replica: Replica, settings: ProxySettings) -> list[str]:
+    """Unless it owns itself, the API refuses the client's tag beside any other. A device that has both keeps them."""
+    has_it = settings.own_tag in replica.config_annotations.get(well_known.TAGS, "").split(",")
+    may_have_it = has_it or set(tags).isdisjoint(settings.operator_tags)
+    return list(dict.fromkeys([*tags, settings.own_tag] if settings.own_tag and may_have_it else tags))
+
+
+def _retag(plan: Plan, proxies: ProxySet, replica: Replica, tags: list[str]) -> str:
+    """Gives the tags to record."""
+    wanted = ",".join(tags)
+    recorded = replica.config_annotations.get(well_known.TAGS, wanted)
+    if recorded == wanted:
+        return wanted
+    if not replica.node_id or replica.asks_for_key:  # Its key has the old tags, so it is retagged once it is there.
+        return recorded
+    plan.steps.append(Retag(proxies.tailnet, replica.node_id, tags))
+    return wanted
+
+
+def _decide(proxies: ProxySet, replica: Replica, tags: list[str]) -> _Decision:
+    record = replica.key_record
+    if replica.asks_for_key and replica.key_digest in ("", replica.report.refused_key_digest):
         pause = min(FIRST_REISSUE_PAUSE * 2 ** min(record.reissues - 1, 10), LONGEST_REISSUE_PAUSE)
-        if record.reissues and (remaining := record.minted + pause - fleet.now) > 0:
-            return _Decision(bool(key), again=remaining)
-        return _Decision(True, MintKey(fleet.tailnet, tags, record.reissues + 1, replica.node_id))
+        remaining = record.minted + pause - proxies.now
+        if record.reissues and remaining > 0:
+            return _Decision(bool(replica.key_digest), again=remaining)
+        return _Decision(True, MintKey(proxies.tailnet, tags, record.reissues + 1, replica.node_id))
     if replica.node_id and not replica.asks_for_key:
         return _Decision(False)
-    remaining = record.minted + RENEW_AFTER - fleet.now
-    if not key or (record.minted and remaining <= 0):
-        return _Decision(True, MintKey(fleet.tailnet, tags, record.reissues))
+    remaining = record.minted + RENEW_AFTER - proxies.now
+    if not replica.key_digest or (record.minted and remaining <= 0):
+        return _Decision(True, MintKey(proxies.tailnet, tags, record.reissues))
     return _Decision(True, again=remaining if record.minted else None)
 
 
-def _text(name: str, value: Object, keyed: bool) -> str:
+def _text(name: str, value: Object, has_key: bool) -> str:
     if name == BARE_KEY_FILE:
-        return KEY_PLACEHOLDER if keyed else ""
-    return to_json(value | {"AuthKey": KEY_PLACEHOLDER} if keyed and is_config_file(name) else value)
+        return KEY_PLACEHOLDER if has_key else ""
+    return to_json(value | {"AuthKey": KEY_PLACEHOLDER} if has_key and is_config_file(name) else value)
 
 
 def _other_versions(replica: Replica, files: dict[str, str]) -> dict[str, str | None]:
     """Another release's files. A proxy goes on reading the newest that it found at its start, so those stay in step."""
     ours = sorted(filter(capability_of, files), key=capability_of)
-    found = [name for name in dig(replica.config, "data") or {} if ours and capability_of(name) and name not in files]
-    older = {name: [own for own in ours if capability_of(own) < capability_of(name)] for name in found}
-    return {name: files[models[-1]] if models else None for name, models in older.items()}
+    others: dict[str, str | None] = {}
+    for name in replica.config_files:
+        if ours and capability_of(name) and name not in files:
+            older = [own for own in ours if capability_of(own) < capability_of(name)]
+            others[name] = files[older[-1]] if older else None
+    return others

@@ -1,70 +1,99 @@
 """One proxy Pod, and what its Secrets say."""
 
-from contextlib import suppress
-from typing import Any, NamedTuple
-
-import msgspec
+from typing import NamedTuple
 
 from fantail import proxy_secrets
-from fantail.objects import Object, dig, json_object, uid_of
+from fantail.objects import Object, annotations_of, json_object
+from fantail.steps import AuthKeyRecord
+from fantail_kinds.views import ProxyPod, ProxySecret
+
+NO_HTTPS = "no-https"  # What a proxy reports in a tailnet that issues no certificates.
+_REPORTS_HTTPS_SINCE = 109  # A capability version.
+_NO_REPORT = ProxySecret({})
+
+
+class ConfigFile(NamedTuple):
+    name: str
+    content: Object  # Without the auth key.
 
 
 class Replica(NamedTuple):
     ordinal: int
-    name: str  # Of its Pod.
-    state_name: str = ""
+    name: str  # Of its Pod, and of its state Secret.
+    pod: ProxyPod | None = None
+    state: ProxySecret | None = None
     config_name: str = ""  # A standalone proxy has one Secret for both.
-    pod: Object | None = None
-    state: Object | None = None
-    config: Object | None = None
+    config: ProxySecret | None = None
 
-    def fact(self, name: str) -> Any:
-        return dig(self.state, "facts", name)
-
-    def reported(self, name: str) -> str:
-        return str(dig(self.state, "data", name) or "")
+    @property
+    def report(self) -> ProxySecret:
+        return self.state or _NO_REPORT
 
     @property
     def node_id(self) -> str:
-        return str(self.fact("nodeId") or "")
+        return self.report.node_id
 
     @property
     def fqdn(self) -> str:
-        return self.reported("device_fqdn").removesuffix(".")
+        return self.report.fqdn
 
     @property
-    def tailnet_ips(self) -> list[str]:
-        with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(self.reported("device_ips"), type=list[str])
-        return []
+    def pod_ips(self) -> list[str]:
+        return self.pod.ips if self.pod else []
 
     @property
     def asks_for_key(self) -> bool:
-        return self.fact("refusedKey") is not None
+        return self.report.refused_key_digest is not None
 
     @property
-    def alive(self) -> bool:
-        return self.pod is not None and not self.pod["facts"]["dead"]
+    def is_alive(self) -> bool:
+        return self.pod is not None and not self.pod.is_dead
 
     @property
-    def running(self) -> bool:
+    def is_running(self) -> bool:
         """Its device outlives a restart in the Secret, so the report must come from the Pod that is there now."""
-        current = self.pod is not None and self.reported("pod_uid") == uid_of(self.pod)
-        return current and self.alive and bool(self.fqdn) and not self.asks_for_key
+        is_current = self.pod is not None and self.report.pod_uid == self.pod.uid
+        return is_current and self.is_alive and bool(self.fqdn) and not self.asks_for_key
 
     @property
-    def logged_in(self) -> bool:
+    def is_logged_in(self) -> bool:
         """For programs that do not report their Pod's UID."""
-        return self.alive and bool(self.node_id) and not self.asks_for_key
+        return self.is_alive and bool(self.node_id) and not self.asks_for_key
 
-    def current_config(self) -> tuple[str, Object] | None:
-        """The name and content of the config file that it reads, without the key."""
-        data = dig(self.config, "data") or {}
-        if (name := proxy_secrets.config_file(data)) is None:
+    @property
+    def https_endpoint(self) -> str:
+        return self.report.https_endpoint if self.report.capability >= _REPORTS_HTTPS_SINCE else self.fqdn
+
+    @property
+    def key_digest(self) -> str:
+        """Of the auth key in its config, if there is one."""
+        return self.config.key_digest if self.config else ""
+
+    @property
+    def key_record(self) -> AuthKeyRecord:
+        return AuthKeyRecord.read(self.config.obj if self.config else None)
+
+    @property
+    def config_annotations(self) -> dict[str, str]:
+        return annotations_of(self.config.obj) if self.config else {}
+
+    @property
+    def config_files(self) -> dict[str, str]:
+        return self.config.obj["data"] if self.config else {}
+
+    def current_config(self) -> ConfigFile | None:
+        """The file that it reads."""
+        name = proxy_secrets.config_file(self.config_files)
+        if name is None:
             return None
-        return name, {field: value for field, value in json_object(data[name]).items() if field.lower() != "authkey"}
+        fields = json_object(self.config_files[name])
+        return ConfigFile(name, {field: value for field, value in fields.items() if field.lower() != "authkey"})
 
-    def setting(self, name: str) -> list[str]:
-        """A list in that config."""
-        value = (self.current_config() or ("", {}))[1].get(name)
+    def configured_hostname(self) -> str:
+        file = self.current_config()
+        return str(file.content.get("Hostname", "")).lower() if file else ""
+
+    def configured_list(self, field: str) -> list[str]:
+        file = self.current_config()
+        value = file.content.get(field) if file else None
         return list(map(str, value)) if isinstance(value, list) else []

@@ -5,20 +5,30 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fantail import well_known
-from fantail.apply.changes import TARGET_ANNOTATIONS
-from fantail.objects import Key, Object, annotations_of, dig, digest, is_deleting, labels_of, non_empty, to_json, uid_of
+from fantail.objects import Key, Object, dig, digest, is_deleting, labels_of, non_empty, to_json, uid_of
 from fantail.plan import Plan
+from fantail.problems import Field, Problem, most_pressing, waiting
 from fantail.proxy_secrets import tailscaled_config
-from fantail.settings import ProxySettings
 from fantail_kinds.configure import Configured
+from fantail_kinds.parents import child_labels
 from fantail_reconciler.children import Children
 from fantail_reconciler.context import RunContext
-from fantail_reconciler.proxies import classes, endpoints, keys, metrics, rollouts, staging, template
-from fantail_reconciler.proxies import proxy_set as fleet
-from fantail_reconciler.proxies.proxy_set import ProxySet, Wait
+from fantail_reconciler.proxies import (
+    classes,
+    devices,
+    endpoints,
+    hostnames,
+    keys,
+    metrics,
+    safe_rollouts,
+    stateful_sets,
+    template,
+)
+from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
 
 ROUTE_WITHDRAWAL_SECONDS = 300  # Time enough for the kubelet to refresh the volume.
+SERVE_FILE = "serve-config"
 _NO_ENDPOINTS = Configured()
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 
@@ -30,7 +40,7 @@ class Target(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Proxy:
+class ProxySpec:
     """What a kind wants of its proxy."""
 
     app: str
@@ -46,165 +56,187 @@ class Proxy:
 
 
 class Standalone(NamedTuple):
-    fleet: ProxySet
+    proxies: ProxySet
     leftovers: list[ProxySet]  # The official operator can leave a second set under the same labels.
-    proxy_class: classes.Chosen
-    settings: ProxySettings
-    decided: Configured | None = _NO_ENDPOINTS  # None while k8s-proxy-config is needed and does not answer.
+    proxy_class: classes.ChosenClass = classes.ChosenClass()
+    configured: Configured | None = _NO_ENDPOINTS  # None while k8s-proxy-config is needed and does not answer.
+
+    @property
+    def all_sets(self) -> list[ProxySet]:
+        return [self.proxies, *self.leftovers]
 
     @property
     def exists(self) -> bool:
-        found = (child for each in (self.fleet, *self.leftovers) for child in each.family.children.values())
+        found = (child.obj for one in self.all_sets for child in one.children.found.values())
         return any(child["kind"] != "Service" or not is_deleting(child) for child in found)
 
-    def obstacle(self, replicas: int = 1) -> str:
-        unreachable = self.decided.problem if self.decided else endpoints.UNANSWERED
-        return self.proxy_class.problem or self.fleet.obstacle(replicas) or unreachable
+    @property
+    def device_names(self) -> set[str]:
+        """Those that its devices have or, before they report one, have asked for."""
+        replicas = (replica for one in self.all_sets for replica in one.existing())
+        return {hostnames.label_of(replica.fqdn) or replica.configured_hostname() for replica in replicas} - {""}
+
+    def obstacle(self, replicas: int = 1) -> Problem | None:
+        unreachable = self.configured.problem if self.configured else endpoints.UNANSWERED
+        return self.proxy_class.problem or self.proxies.obstacle(replicas) or unreachable
 
 
 def child_name(parent: Key, group: str = "") -> str:
     """Of the official shape, but the same every time, so that two runs cannot make two."""
     number = int(digest(to_json([*parent, group])), 16)
     suffix = "".join(_LETTERS[number // len(_LETTERS) ** place % len(_LETTERS)] for place in range(5))
-    return f"ts-{parent.name[: 54 if group else 43].replace('.', '-')}-{suffix}"
+    stem = parent.name[: 54 if group else 43].replace(".", "-")
+    return f"ts-{stem}-{suffix}"
 
 
 async def observe(
     context: RunContext,
-    family: Children,
+    children: Children,
     *,
     replicas: int,
     class_name: str = "",
+    class_field: Field = ("spec", "proxyClass"),
     tailnet: str = "",
-    listens: bool = True,
+    has_listeners: bool = True,
 ) -> Standalone:
     """With no replicas and no class, as for a proxy that is not wanted, it reads next to nothing."""
     main, *leftovers = [
-        ProxySet(part, name, tailnet, context.now, record_owner=part.get("Service", name))
-        for name, part in _by_name(family)
+        ProxySet(subset, name, context.settings, context.now, tailnet, record_owner=subset.get("Service", name))
+        for name, subset in _by_stateful_set(children)
     ]
-    if not (replicas or class_name or main.family.children):
-        return Standalone(main, leftovers, classes.Chosen(), context.settings)
+    if not (replicas or class_name or main.children.found):
+        return Standalone(main, leftovers)
     headless = ("Service", main.name)
-    await context.gather(*classes.asks(class_name), *main.asks(replicas), *main.family.unknown([headless]))
-    chosen = await classes.choose(context, class_name)
+    await context.prefetch(*classes.first_reads(class_name), *main.first_reads(replicas, headless))
+    chosen = await classes.choose(context, class_name, class_field)
     # The official operator gives these proxies no static endpoints, so the class's spec alone is not enough.
-    is_direct = listens and chosen.options.endpoint_source
-    names = [headless, *metrics.names(main.name, chosen.spec.metrics), *rollouts.names(main, chosen)]
-    await main.look(context, replicas, *names, *endpoints.names(main, replicas if is_direct else 0))
+    is_direct = has_listeners and chosen.options.endpoint_source
+    names = [headless, *metrics.names(main.name, chosen.spec.metrics), *safe_rollouts.names(main, chosen)]
+    await main.observe(context, replicas, *names, *endpoints.names(main, replicas if is_direct else 0))
     if not is_direct:
-        return Standalone(main, leftovers, chosen, context.settings)
-    decided = await context.clients.configure(await endpoints.request(context, main, replicas, chosen))
-    return Standalone(main, leftovers, chosen, context.settings, decided or endpoints.as_they_are(main, replicas))
+        return Standalone(main, leftovers, chosen)
+    configured = await context.clients.configure(await endpoints.request(context, main, replicas, chosen))
+    return Standalone(main, leftovers, chosen, configured or endpoints.as_they_are(main, replicas))
 
 
-def _by_name(family: Children) -> list[tuple[str, Children]]:
+def _by_stateful_set(children: Children) -> list[tuple[str, Children]]:
     """The children by the StatefulSet that they go with, the most complete set first."""
     sets: dict[str, Children] = {}
-    for (kind, name), child in family.children.items():
-        if well_known.PROXY_GROUP not in labels_of(child):
-            base = re.sub(r"-[0-9]+$" if kind in ("Secret", "Pod") else r"-[0-9]+-nodeport$", "", name)
-            base = labels_of(child).get(well_known.METRICS_TARGET, base)
-            sets.setdefault(base, replace(family, children={}, foreign={})).children[kind, name] = child
+    for (kind, name), child in children.found.items():
+        labels = labels_of(child.obj)
+        if well_known.PROXY_GROUP in labels:
+            continue
+        suffix = r"-[0-9]+$" if kind in ("Secret", "Pod") else r"-[0-9]+-nodeport$"
+        base = labels.get(well_known.METRICS_TARGET) or re.sub(suffix, "", name)
+        sets.setdefault(base, replace(children, found={}, foreign=[])).found[kind, name] = child
+    if not sets:
+        return [(child_name(children.parent), replace(children, found={}, foreign=[]))]
 
     def rank(name: str) -> tuple[bool, bool, int, str]:
-        logged_in = any(secret["facts"].get("nodeId") for secret in sets[name].all("Secret"))
-        return not sets[name].get("StatefulSet", name), not logged_in, -len(sets[name].children), name
+        is_logged_in = any(secret.node_id for secret in sets[name].secrets())
+        return not sets[name].get("StatefulSet", name), not is_logged_in, -len(sets[name].found), name
 
-    return [(name, sets[name]) for name in sorted(sets, key=rank)] or [
-        (child_name(family.parent), replace(family, children={}, foreign={}))
-    ]
+    return [(name, sets[name]) for name in sorted(sets, key=rank)]
 
 
-def build(plan: Plan, seen: Standalone, parent: Object, proxy: Proxy) -> Wait | None:
+def build(plan: Plan, seen: Standalone, parent: Object, spec: ProxySpec) -> Problem | None:
     """The steps that make the proxy as wanted. Gives what it waits for."""
-    ours, family, count = seen.fleet, seen.fleet.family, len(proxy.hostnames)
-    if ours.stateful_set and is_deleting(ours.stateful_set):
-        return Wait(f"waiting for the old StatefulSet {family.namespace}/{ours.name} to go")
+    proxies, children = seen.proxies, seen.proxies.children
+    if proxies.stateful_set and is_deleting(proxies.stateful_set):
+        return waiting(f"waiting for the old StatefulSet {children.namespace}/{proxies.name} to go")
     # A parent that was replaced has a new UID, but the selector cannot change.
-    app = {"app": dig(ours.stateful_set, "spec", "selector", "matchLabels", "app") or uid_of(parent)}
-    spec = {"clusterIP": "None", "ipFamilyPolicy": "PreferDualStack", "selector": app}
-    plan.steps.append(family.ensure(family.new("Service", ours.name, spec=spec)))
-    fleet.record_devices(plan, ours)
-    endpoints.provide(plan, ours, count, seen.proxy_class, seen.decided or _NO_ENDPOINTS)
-    replicas = ours.replicas(count)
+    selector = {"app": dig(proxies.stateful_set, "spec", "selector", "matchLabels", "app") or uid_of(parent)}
+    headless = {"clusterIP": "None", "ipFamilyPolicy": "PreferDualStack", "selector": selector}
+    plan.steps.append(children.ensure(children.new("Service", proxies.name, spec=headless)))
+    devices.record(plan, proxies)
+    replicas = proxies.replicas(len(spec.hostnames))
+    endpoints.provide(plan, proxies, len(replicas), seen.proxy_class, seen.configured or _NO_ENDPOINTS)
     for replica in replicas:
-        keys.write_config(plan, ours, replica, _secret(plan, seen, replica, proxy), proxy.tags)
-    style = rollouts.Style(forwards_probes=not proxy.has_listeners)
-    staging.deploy(plan, ours, _stateful_set(seen, replicas, app, proxy), seen.proxy_class, style)
-    plan.steps += metrics.steps(family, ours.name, seen.proxy_class.spec.metrics if proxy.has_listeners else None)
+        keys.write_config(plan, proxies, replica, _secret(plan, seen, replica, spec), spec.tags)
+    readiness = safe_rollouts.Readiness(forwards_probes=not spec.has_listeners)
+    stateful_sets.deploy(plan, proxies, _stateful_set(seen, replicas, selector, spec), seen.proxy_class, readiness)
+    plan.steps += metrics.steps(children, proxies.name, seen.proxy_class.spec.metrics if spec.has_listeners else None)
     for leftover in seen.leftovers:
-        fleet.teardown(plan, leftover)
-    return ours.wait([replica for replica in replicas if not replica.running]) or endpoints.wait(ours, seen.decided)
+        devices.teardown(plan, leftover)
+    down = [replica for replica in replicas if not replica.is_running]
+    return proxies.waiting_for(down) or endpoints.waiting_for(proxies, seen.configured)
 
 
-def teardown(plan: Plan, seen: Standalone) -> str:
-    """Gives what it still waits for, or nothing if these steps are the last."""
-    return max([fleet.teardown(plan, each) for each in (seen.fleet, *seen.leftovers)])
+def teardown(plan: Plan, seen: Standalone) -> Problem | None:
+    """Gives what it still waits for, or None if these steps are the last."""
+    return most_pressing(*[devices.teardown(plan, one) for one in seen.all_sets])
 
 
-def _secret(plan: Plan, seen: Standalone, replica: Replica, proxy: Proxy) -> Object:
-    accepts = bool(seen.proxy_class.spec.tailscale and seen.proxy_class.spec.tailscale.accept_routes)
-    config = tailscaled_config(proxy.login_url, proxy.hostnames[replica.ordinal], accept_routes=accepts)
+def _secret(plan: Plan, seen: Standalone, replica: Replica, spec: ProxySpec) -> Object:
+    accepts_routes = bool(seen.proxy_class.spec.tailscale and seen.proxy_class.spec.tailscale.accept_routes)
+    config = tailscaled_config(spec.login_url, spec.hostnames[replica.ordinal], accept_routes=accepts_routes)
     config["NoStatefulFiltering"] = True
-    if seen.decided and seen.decided.port:
-        config |= seen.decided.replicas[replica.ordinal].config
-    cleared = None if proxy.routes else _routes_cleared_at(replica, seen.fleet.now)
-    if proxy.routes or cleared:
-        config["AdvertiseRoutes"] = proxy.routes
-    if cleared:
-        plan.look_again(max(cleared + ROUTE_WITHDRAWAL_SECONDS - seen.fleet.now, 60))
-    data = {"cap-107.hujson": config | {"AppConnector": {"Advertise": proxy.app_connector}}, "cap-95.hujson": config}
-    if proxy.serve is not None:
-        data["serve-config"] = proxy.serve
-    secret = seen.fleet.family.new("Secret", replica.config_name, data=data)
-    secret["metadata"]["annotations"][well_known.ROUTES_CLEARED] = cleared and str(cleared)
+    if seen.configured and seen.configured.port:
+        config |= seen.configured.replicas[replica.ordinal].config
+    cleared_at = None if spec.routes else _routes_cleared_at(replica, seen.proxies.now)
+    if spec.routes or cleared_at:
+        config["AdvertiseRoutes"] = spec.routes
+    if cleared_at:
+        plan.look_again(max(cleared_at + ROUTE_WITHDRAWAL_SECONDS - seen.proxies.now, 60))
+    data = {"cap-107.hujson": config | {"AppConnector": {"Advertise": spec.app_connector}}, "cap-95.hujson": config}
+    if spec.serve is not None:
+        data[SERVE_FILE] = spec.serve
+    secret = seen.proxies.children.new("Secret", replica.config_name, data=data)
+    secret["metadata"]["annotations"][well_known.ROUTES_CLEARED] = cleared_at and str(cleared_at)
     return secret
 
 
 def _routes_cleared_at(replica: Replica, now: float) -> int | None:
     """Only an empty list withdraws routes. It must not stay, as each reload would wipe an app connector's own."""
-    if replica.setting("AdvertiseRoutes"):
+    if replica.configured_list("AdvertiseRoutes"):
         return int(now)
-    since = annotations_of(replica.config).get(well_known.ROUTES_CLEARED, "")
+    since = replica.config_annotations.get(well_known.ROUTES_CLEARED, "")
     if not since.isdecimal():
         return None
-    return int(since) if now < int(since) + ROUTE_WITHDRAWAL_SECONDS or not replica.running else None
+    return int(since) if now < int(since) + ROUTE_WITHDRAWAL_SECONDS or not replica.is_running else None
 
 
-def _stateful_set(seen: Standalone, replicas: list[Replica], app: dict[str, str], proxy: Proxy) -> Object:
-    family, settings, proxy_class, target = seen.fleet.family, seen.settings, seen.proxy_class.spec, proxy.target
-    kernel = proxy.serve is None or proxy.forwards_cluster_traffic
-    variables = template.env(TS_USERSPACE=str(not kernel).lower()) + template.pod_fields(
-        "POD_IP", "POD_NAME", "POD_UID"
-    )
+def _stateful_set(seen: Standalone, replicas: list[Replica], selector: dict[str, str], spec: ProxySpec) -> Object:
+    proxies, target = seen.proxies, spec.target
+    metadata = {
+        "deletionGracePeriodSeconds": 10,
+        "labels": child_labels(proxies.children.parent) | selector,
+        "annotations": {well_known.TARGET_PREFIX + target.annotation: target.value} if target else {},
+    }
+    body = {
+        "serviceName": proxies.name,
+        "replicas": len(replicas),
+        "selector": {"matchLabels": selector},
+        "template": {"metadata": metadata, "spec": _pod(seen, replicas, spec)},
+    }
+    return template.merge_class(proxies.children.new("StatefulSet", proxies.name, spec=body), seen.proxy_class.spec)
+
+
+def _pod(seen: Standalone, replicas: list[Replica], spec: ProxySpec) -> Object:
+    settings, serves = seen.proxies.settings, spec.serve is not None
+    kernel = not serves or spec.forwards_cluster_traffic
+    variables = template.env(TS_USERSPACE=str(not kernel).lower())
+    variables += template.pod_fields("POD_IP", "POD_NAME", "POD_UID")
     variables += template.env(
         TS_KUBE_SECRET="$(POD_NAME)",
         TS_EXPERIMENTAL_SERVICE_AUTO_ADVERTISEMENT="false",
         TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR=template.CONFIG_DIRECTORY,
         TS_DEBUG_ACME_FORCE_RENEWAL="true",
-        EXPERIMENTAL_ALLOW_PROXYING_CLUSTER_TRAFFIC_VIA_INGRESS=proxy.forwards_cluster_traffic and "true",
-        PORT=seen.decided and seen.decided.port,
+        EXPERIMENTAL_ALLOW_PROXYING_CLUSTER_TRAFFIC_VIA_INGRESS=spec.forwards_cluster_traffic and "true",
+        PORT=seen.configured and seen.configured.port,
         TS_DEBUG_FIREWALL_MODE=settings.firewall_mode,
-        **({target.variable: target.value} if target else {}),
-        TS_SERVE_CONFIG=proxy.serve is not None and "/etc/tailscaled/$(POD_NAME)/serve-config",
-        TS_INTERNAL_APP=proxy.app,
+        **({spec.target.variable: spec.target.value} if spec.target else {}),
+        TS_SERVE_CONFIG=serves and f"/etc/tailscaled/$(POD_NAME)/{SERVE_FILE}",
+        TS_INTERNAL_APP=spec.app,
     )
     pod = template.tailscale_pod(settings.proxy_image, "proxies", variables, kernel=kernel)
     pod |= non_empty(priorityClassName=settings.priority_class)
     template.mount_configs(pod, {replica.name: replica.config_name for replica in replicas})
-    if proxy.serve is not None:
-        source = {"secretName": replicas[0].name, "items": [{"key": "serve-config", "path": "serve-config"}]}
+    if serves:
+        source = {"secretName": replicas[0].name, "items": [{"key": SERVE_FILE, "path": SERVE_FILE}]}
         template.mount(pod, "serve-config-0", f"/etc/tailscaled/{replicas[0].name}", secret=source)
-    if proxy.has_listeners:
-        template.add_listeners(pod, proxy_class, ipv6=seen.fleet.uses_ipv6())
-    if proxy.serve is not None:
-        template.add_staging(pod, proxy_class)
-    meta = {
-        "deletionGracePeriodSeconds": 10,
-        "labels": well_known.child_labels(family.parent) | app,
-        "annotations": {TARGET_ANNOTATIONS + target.annotation: target.value} if target else {},
-    }
-    spec = {"serviceName": seen.fleet.name, "replicas": len(replicas), "selector": {"matchLabels": app}}
-    wanted = family.new("StatefulSet", seen.fleet.name, spec=spec | {"template": {"metadata": meta, "spec": pod}})
-    return template.merge_class(wanted, proxy_class)
+    if spec.has_listeners:
+        template.add_listeners(pod, seen.proxy_class.spec, ipv6=seen.proxies.uses_ipv6())
+    if serves:
+        template.add_staging(pod, seen.proxy_class.spec)
+    return pod

@@ -1,22 +1,21 @@
 """Connector: subnet routers, exit nodes and app connectors."""
 
-from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
-from fantail import validation, well_known
-from fantail.conditions import condition_false, condition_true
-from fantail.objects import Key, Object, dig, generation_of, is_deleting, name_of
+from fantail import well_known
+from fantail.objects import Key, Object, dig, is_deleting, name_of
 from fantail.plan import Plan
-from fantail_kinds.resources.connector import ConnectorSpec
+from fantail.problems import aggregated
+from fantail_kinds.resources.connector import CREATING, READY, ConnectorSpec, advertised_routes, validate
 from fantail_reconciler import access
-from fantail_reconciler import children as family
+from fantail_reconciler.children import observe_parent
 from fantail_reconciler.context import RunContext
-from fantail_reconciler.kinds.connector import routes
+from fantail_reconciler.lifecycle import finish_deletion
 from fantail_reconciler.proxies import standalone
 
-READY = "ConnectorReady"
+FAILED = "ConnectorCreationFailed"
 
 
 class Snapshot(NamedTuple):
@@ -27,9 +26,9 @@ class Snapshot(NamedTuple):
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
-    connector, children = await family.observe(context, key)
+    connector, children = await observe_parent(context, key)
     spec = msgspec.convert(dig(connector, "spec") or {}, ConnectorSpec)
-    replicas = _count(spec) if connector else 0
+    replicas = _replica_count(spec) if connector else 0
     proxy = await standalone.observe(
         context, children, replicas=replicas, class_name=spec.proxy_class, tailnet=spec.tailnet
     )
@@ -37,59 +36,52 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
 
 
 def plan(seen: Snapshot) -> Plan:
-    connector, spec, plan = seen.connector, seen.spec, Plan(subject=seen.connector)
-    not_ready = partial(condition_false, READY, generation=generation_of(connector))
-    plan.if_failed = not_ready("ConnectorCreationFailed", "Failed creating Connector: ")
+    connector, spec = seen.connector, seen.spec
+    plan = Plan(subject=connector, condition=READY.type)
     if connector is None or is_deleting(connector):
-        plan.if_failed = not_ready("ConnectorCreationFailed", "Failed deleting Connector: ")
-        if waiting := standalone.teardown(plan, seen.proxy):
-            return plan.wait(not_ready("ConnectorCreating", waiting))
-        plan.remove_finalizers(well_known.FINALIZER)
-        return plan
+        plan.on_failure(FAILED, "Failed deleting Connector: ")
+        return finish_deletion(plan, standalone.teardown(plan, seen.proxy), CREATING)
+    plan.on_failure(FAILED, "Failed creating Connector: ")
     _report_devices(plan, seen)
-    if not seen.tailnet.closing:
+    if not seen.tailnet.is_deleting:
         plan.add_finalizer(well_known.FINALIZER)
     if problem := seen.tailnet.problem(connector):
-        return plan.wait(not_ready("ConnectorCreationFailed", problem), event="ConnectorCreationFailed")
-    if problems := routes.problems(spec):
-        message = f"Connector is invalid: {validation.aggregate(problems)}"
-        return plan.wait(not_ready("ConnectorInvalid", message), event="ConnectorInvalid")
-    if obstacle := seen.proxy.obstacle(_count(spec)):
-        pending = seen.proxy.proxy_class.problem and not seen.proxy.proxy_class.missing
-        reason = "ConnectorCreating" if pending else "ConnectorCreationFailed"
-        return plan.wait(not_ready(reason, obstacle), event=reason)
+        return plan.not_ready(problem, FAILED)
+    if problems := validate(spec):
+        return plan.not_ready(aggregated(problems).prefixed("Connector is invalid: "), "ConnectorInvalid")
+    if obstacle := seen.proxy.obstacle(_replica_count(spec)):
+        return plan.not_ready(obstacle, CREATING if seen.proxy.proxy_class.is_invalid else FAILED)
     subnets = ",".join(spec.subnet_router.advertise_routes) if spec.subnet_router else ""
     plan.report(subnetRoutes=subnets, isExitNode=spec.exit_node, isAppConnector=spec.app_connector is not None)
-    if wait := standalone.build(plan, seen.proxy, connector, _proxy(connector, seen)):
-        return plan.wait(not_ready("ConnectorCreating", wait.message))
-    plan.report(condition_true(READY, "ConnectorCreated", generation=generation_of(connector)))
-    return plan
+    if unready := standalone.build(plan, seen.proxy, connector, _proxy_spec(connector, seen)):
+        return plan.not_ready(unready, CREATING)
+    return plan.ready("ConnectorCreated")
 
 
-def _count(spec: ConnectorSpec) -> int:
+def _replica_count(spec: ConnectorSpec) -> int:
     return 1 if spec.replicas is None else spec.replicas
 
 
-def _proxy(connector: Object, seen: Snapshot) -> standalone.Proxy:
-    spec, count = seen.spec, _count(seen.spec)
+def _proxy_spec(connector: Object, seen: Snapshot) -> standalone.ProxySpec:
+    spec, count = seen.spec, _replica_count(seen.spec)
     base = spec.hostname_prefix or spec.hostname or f"{name_of(connector)}-connector"
-    numbered = spec.hostname_prefix or count > 1
-    return standalone.Proxy(
+    is_numbered = spec.hostname_prefix or count > 1
+    return standalone.ProxySpec(
         app="k8s-operator-connector-resource",
-        hostnames=[f"{base}-{ordinal}" if numbered else base for ordinal in range(count)],
-        tags=spec.tags or list(seen.proxy.settings.proxy_tags),
+        hostnames=[f"{base}-{ordinal}" if is_numbered else base for ordinal in range(count)],
+        tags=spec.tags or list(seen.proxy.proxies.settings.proxy_tags),
         login_url=seen.tailnet.login_url,
-        routes=routes.advertised(spec),
+        routes=advertised_routes(spec),
         app_connector=spec.app_connector is not None,
     )
 
 
 def _report_devices(plan: Plan, seen: Snapshot) -> None:
-    joined = [replica for replica in seen.proxy.fleet.existing() if replica.node_id]
-    devices = [{"hostname": replica.fqdn, "tailnetIPs": replica.tailnet_ips or None} for replica in joined]
+    joined = [replica.report for replica in seen.proxy.proxies.existing() if replica.node_id]
+    devices = [{"hostname": device.fqdn, "tailnetIPs": device.tailnet_ips or None} for device in joined]
     first = devices[0] if devices else {}
     plan.address = joined[0].fqdn if joined else ""
     plan.report(devices=devices or None, hostname=plan.address or None, tailnetIPs=first.get("tailnetIPs"))
     # Until a valid spec says otherwise, these tell what is in force.
-    shown = {"subnetRoutes": "", "isExitNode": False, "isAppConnector": False}
-    plan.report(**{name: value for name, value in shown.items() if dig(seen.connector, "status", name) is None})
+    defaults = {"subnetRoutes": "", "isExitNode": False, "isAppConnector": False}
+    plan.report(**{name: value for name, value in defaults.items() if dig(seen.connector, "status", name) is None})

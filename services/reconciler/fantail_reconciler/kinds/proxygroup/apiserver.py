@@ -1,35 +1,37 @@
 """A kube-apiserver group's Tailscale Service and certificate."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
-from fantail import queries, well_known
-from fantail.conditions import Condition, Event, condition_false, condition_true
+from fantail import well_known
+from fantail.conditions import condition_false, condition_true
 from fantail.objects import Object, dig, generation_of, non_empty, uid_of
 from fantail.plan import Plan
+from fantail.problems import Problem, waiting
 from fantail.tailnet.model import TailscaleService
+from fantail_kinds import queries
 from fantail_reconciler import identity
 from fantail_reconciler.children import Children
 from fantail_reconciler.context import Lookup, RunContext
 from fantail_reconciler.members import certificates, owners
 from fantail_reconciler.members.groups import Group
+from fantail_reconciler.proxies.replica import Replica
 
 VALID, CONFIGURED = "KubeAPIServerProxyValid", "KubeAPIServerProxyConfigured"
 
 
 @dataclass
-class Front:
+class ApiServer:
     group: Group
-    family: Children
+    children: Children
     tailnet: str
     hostname: str  # Empty when the group is going.
     owner: owners.Owner
     listing: Lookup[list[TailscaleService]] | None = None
-    found: Lookup[TailscaleService] = field(default_factory=Lookup)
-    reports: list[Object] = field(default_factory=list)
+    found: owners.ServiceLookup = field(default_factory=Lookup)
+    advertising: int = 0
 
     @property
-    def name(self) -> str:
+    def service(self) -> str:
         return f"svc:{self.hostname}"
 
     @property
@@ -37,92 +39,102 @@ class Front:
         return f"{self.hostname}.{self.group.suffix}"
 
     @property
-    def error(self) -> str:
-        return (self.listing.error if self.listing else "") or self.found.error
+    def failure(self) -> Problem | None:
+        lookup = self.listing if self.listing and self.listing.error else self.found
+        return lookup.problem("TailscaleServiceFailed") if lookup.error else None
 
     @property
-    def refusal(self) -> str:
-        unsupported = self.error if self.listing and self.listing.unsupported else ""
-        return unsupported or owners.refusal(self.found.value, self.owner) or self.family.name_conflict()
+    def refusal(self) -> Problem | None:
+        if self.listing and self.listing.is_unsupported:
+            return self.listing.problem()
+        return owners.refusal(self.service, self.found, self.owner) or self.children.name_conflict()
 
 
-async def observe(context: RunContext, group: Group, family: Children, tailnet: str, hostname: str) -> Front:
+async def observe(context: RunContext, group: Group, children: Children, tailnet: str, hostname: str) -> ApiServer:
     resource = non_empty(kind="ProxyGroup", name=group.name, uid=group.outline and uid_of(group.outline))
-    seen = Front(group, family, tailnet, hostname, owners.Owner(await identity.observe(context), resource))
+    seen = ApiServer(group, children, tailnet, hostname, owners.Owner(await identity.observe(context), resource))
     if seen.owner.ids and (group.running or not hostname):
         # Only a listing finds the names that it had before.
         seen.listing = await context.ask(tailnet, lambda client: client.list_services())
         if hostname and not seen.listing.error:
-            listed = next((service for service in seen.listing.value or [] if service.name == seen.name), None)
-            seen.found = (
-                Lookup(listed) if listed else await context.ask(tailnet, lambda api: api.get_service(seen.name))
-            )
+            listed = next((service for service in seen.listing.value or [] if service.name == seen.service), None)
+            seen.found = Lookup(listed) if listed else await owners.look_up(context, tailnet, seen.service)
     if hostname:
-        seen.reports = await context.find(queries.entry(group.name, seen.name))
-    is_ours = hostname and seen.listing and not seen.error and not seen.refusal
-    await certificates.adopt(context, family, seen.domain if is_ours else "")
+        seen.advertising = group.count_running(await context.find(queries.advertisers(group.name, seen.service)))
+    is_ours = hostname and seen.listing and not seen.failure and not seen.refusal
+    await certificates.adopt(context, children, seen.domain if is_ours else "")
     return seen
 
 
-def serve(plan: Plan, seen: Front, subject: Object, tags: list[str], account: str) -> Object | None:
+def provide(plan: Plan, seen: ApiServer, subject: Object, tags: list[str], account: str) -> Object | None:
     """Gives what the replicas' configs must say, or None if that stays as it is."""
     generation = generation_of(subject)
-    plan.report(readiness(seen, generation))
+    if unserved := why_unserved(seen):
+        plan.report(condition_false(CONFIGURED, unserved.with_reason("KubeAPIServerProxyNoBackends"), generation))
+    else:
+        plan.report(condition_true(CONFIGURED, CONFIGURED, _count(seen, seen.advertising), generation))
     if seen.listing is None:
         plan.report(url=None)
         return None
     if seen.refusal:
-        plan.report(condition_false(VALID, "KubeAPIServerProxyInvalid", seen.refusal, generation), url=None)
-        plan.events.append(Event("InvalidTailscaleService", seen.refusal))
-        plan.retry = not seen.listing.unsupported
+        plan.report(condition_false(VALID, seen.refusal.with_reason("KubeAPIServerProxyInvalid"), generation), url=None)
+        plan.warn(seen.refusal.with_reason("InvalidTailscaleService"))
+        plan.retry = not seen.listing.is_unsupported
         return None
-    if seen.error:  # What was served before still is.
-        plan.events.append(Event("TailscaleServiceFailed", seen.error))
+    if seen.failure:  # What was served before still is.
+        plan.warn(seen.failure)
         plan.retry = True
         return None
     plan.add_finalizer(well_known.API_SERVER_FINALIZER)
-    if writes := owners.claim(seen.tailnet, seen.name, seen.found.value, seen.owner, ["tcp:443"], tags):
+    if writes := owners.join(seen.tailnet, seen.service, seen.found.value, seen.owner, ["tcp:443"], tags):
         plan.steps += writes
         plan.recheck = True
-    plan.steps += certificates.steps(seen.family, seen.domain, seen.group.name, account)
+    plan.steps += certificates.remove(seen.children, kept_domain=seen.domain)
+    plan.steps += certificates.ensure(seen.children, seen.domain, seen.group.name, account)
     _release_others(plan, seen)
-    plan.address = f"https://{seen.domain}" if seen.group.advertising(seen.reports) else ""
+    plan.address = f"https://{seen.domain}" if seen.advertising else ""
     plan.report(condition_true(VALID, VALID, generation=generation), url=plan.address or None)
-    issued = certificates.is_issued(seen.family, seen.domain)
-    return {"AdvertiseServices": [seen.name] if issued else None, "APIServerProxy": {"ServiceName": seen.name}}
+    advertised = [seen.service] if certificates.is_issued(seen.children, seen.domain) else None
+    return {"AdvertiseServices": advertised, "APIServerProxy": {"ServiceName": seen.service}}
 
 
-def as_configured(config: Object) -> Object:
-    """What `serve` last put in a config."""
-    name = dig(config, "APIServerProxy", "ServiceName")
-    return {"AdvertiseServices": config.get("AdvertiseServices"), "APIServerProxy": {"ServiceName": name}}
+def as_configured(replica: Replica) -> Object:
+    """What `provide` last put in its config."""
+    file = replica.current_config()
+    config = file.content if file else {}
+    service = dig(config, "APIServerProxy", "ServiceName")
+    return {"AdvertiseServices": config.get("AdvertiseServices"), "APIServerProxy": {"ServiceName": service}}
 
 
-def readiness(seen: Front, generation: int) -> Condition:
-    count = 0 if seen.refusal else seen.group.advertising(seen.reports)
-    message = f"{count}/{seen.group.size} proxy backends ready and advertising"
-    if count:
-        return condition_true(CONFIGURED, CONFIGURED, message, generation)
-    not_ready = partial(condition_false, CONFIGURED, "KubeAPIServerProxyNoBackends", generation=generation)
-    if cause := seen.refusal or seen.error or seen.group.idleness():
-        return not_ready(f"{message}: {cause}")
-    issued = certificates.is_issued(seen.family, seen.domain)
-    return not_ready(message if issued else f"{message}: waiting for a certificate for {seen.domain}")
+def why_unserved(seen: ApiServer) -> Problem | None:
+    if seen.advertising and not seen.refusal:
+        return None
+    count = _count(seen, 0)
+    if cause := seen.refusal or seen.failure or seen.group.idleness():
+        return cause.prefixed(f"{count}: ")
+    if not certificates.is_issued(seen.children, seen.domain):
+        return waiting(f"{count}: waiting for a certificate for {seen.domain}")
+    return waiting(count)
 
 
-def release(plan: Plan, seen: Front) -> str:
+def release(plan: Plan, seen: ApiServer) -> Problem | None:
     """Gives what keeps it from giving its names back."""
     if seen.listing is None:
-        return "waiting for the operator's ID"
-    if seen.listing.error and not seen.listing.unsupported:
+        return waiting("waiting for the operator's ID")
+    if seen.listing.is_inconclusive:
         plan.retry = True
-        return f"cannot release its Tailscale Service: {seen.listing.error}"
+        return seen.listing.problem().prefixed("cannot release its Tailscale Service: ")
     _release_others(plan, seen)
-    return ""
+    return None
 
 
-def _release_others(plan: Plan, seen: Front) -> None:
-    for service in (seen.listing.value if seen.listing else None) or []:
-        if service.name != seen.name and seen.owner.owns(service):
-            plan.assert_subject_unchanged(seen.family.parent)
-            plan.steps += owners.release(seen.tailnet, service, seen.owner)
+def _count(seen: ApiServer, advertising: int) -> str:
+    return f"{advertising}/{seen.group.size} proxy backends ready and advertising"
+
+
+def _release_others(plan: Plan, seen: ApiServer) -> None:
+    listed = seen.listing.value if seen.listing else None
+    for service in listed or []:
+        if service.name != seen.service and seen.owner.owns(service):
+            plan.assert_subject_unchanged(seen.children.parent)
+            plan.steps += owners.leave(seen.tailnet, service, seen.owner)

@@ -2,86 +2,93 @@
 
 from typing import NamedTuple
 
-from fantail import queries, well_known
-from fantail.objects import Key, Object, age_order, digest, finalizers_of, is_deleting, key_of
+from fantail.objects import Object, digest
 from fantail.settings import ProxySettings
 from fantail.view import View
-from fantail_kinds.intent import intent_of
-from fantail_reconciler.kinds.proxygroup.shared import Shared, entries_in, rendered
-from fantail_reconciler.members import rules
+from fantail_kinds import queries
+from fantail_kinds.exposure import EgressRequest
+from fantail_kinds.views import EGRESS_FILE, EgressEntry, EgressRoute, Port
+from fantail_reconciler.kinds.proxygroup.shared_config import SharedConfig, rendered
+from fantail_reconciler.members import egress, limits
 from fantail_reconciler.proxies.standalone import child_name
 
-FILE = "egress-services"
-
-Ports = dict[tuple[str, int], int]  # The Pod port for each protocol and port.
+PodPorts = dict[Port, int]
 
 
 class Members(NamedTuple):
-    members: list[Object]
-    routes: list[Object]
-    entries: dict[str, Object]
+    requests: list[EgressRequest]
+    routes: list[EgressRoute]
+    entries: list[EgressEntry]
 
 
 async def observe(view: View, group: str) -> Members:
-    members, routes, entries = await view.gather(
-        queries.members_of(group), queries.egress_routes_of(group), queries.entries_of(group)
+    requests, routes, entries = (
+        queries.egress_requests(group),
+        queries.egress_routes(group),
+        queries.egress_entries(group),
     )
-    return Members(members, routes, entries_in(entries, FILE))
+    await view.prefetch(requests, routes, entries)
+    return Members(await view.find(requests), await view.find(routes), await view.find(entries))
 
 
-def configure(seen: Members, group: str, settings: ProxySettings, config_map: Object | None) -> Shared:
+def configure(seen: Members, group: str, settings: ProxySettings, config_map: Object | None) -> SharedConfig:
     """An entry lasts as long as its ClusterIP Service, so a member that is invalid or moving keeps working."""
-    routes = {route["name"]: route for route in seen.routes}
-    names = {Key(*route["parent"]): name for name, route in sorted(routes.items(), reverse=True)}
-    asking = sorted((member for member in seen.members if _asks(member, group, settings)), key=age_order)
-    served = {names.get(key_of(member)) or child_name(key_of(member), group): member for member in asking}
-    lasting = routes.keys() | served.keys()
-    entries = {name: entry for name, entry in seen.entries.items() if rules.route_of(entry) in lasting}
-    entry_names = {rules.route_of(entry): name for name, entry in entries.items()}
-    current = {name: _ports_of(route) for name, route in routes.items()}
-    current |= {route: rules.port_map(entries[name]) for route, name in entry_names.items()}
-    holders = {port: route for route, ports in sorted(current.items()) for port in ports.values()}
+    requests = _by_route(seen, group)
+    lasting = {route.name for route in seen.routes} | requests.keys()
+    kept = {entry.route: entry for entry in seen.entries if entry.route in lasting}
+    pod_ports = {route.name: dict(route.pod_ports) for route in seen.routes}
+    pod_ports |= {route: dict(entry.forwarding.pod_ports) for route, entry in kept.items()}
+    holders = {number: route for route, ports in sorted(pod_ports.items()) for number in ports.values()}
+    entries = {entry.name: entry.value for entry in kept.values()}
     refused = {}
-    for route, member in served.items():
-        official, fallback = rules.entry_names(key_of(member))
-        if (ports := _allocate(route, member, current.get(route, {}), holders)) is None:
-            refused[fallback] = "ports"
+    for route, request in requests.items():
+        official, unique = egress.official_entry_name(request.owner), egress.unique_entry_name(request.owner)
+        ports = _allocate(route, request, pod_ports.get(route, {}), holders)
+        if ports is None:
+            refused[unique] = limits.PORTS
             continue
-        name = entry_names.get(route) or (fallback if official in entries else official)
-        entries[name] = _entry(member, f"{route}.{settings.namespace}.svc.{settings.cluster_domain}", ports)
-    return Shared({FILE: rendered(entries, FILE, config_map)}, refused)
+        name = kept[route].name if route in kept else unique if official in entries else official
+        entries[name] = _entry(request, f"{route}.{settings.namespace}.svc.{settings.cluster_domain}", ports)
+    return SharedConfig({EGRESS_FILE: rendered(entries, EGRESS_FILE, config_map)}, refused)
 
 
-def _asks(member: Object, group: str, settings: ProxySettings) -> bool:
-    if intent_of(member, settings)[:2] != ("egress", group) or is_deleting(member):
-        return False
-    return well_known.FINALIZER in finalizers_of(member) and not rules.egress_problems(member, settings)
+def _by_route(seen: Members, group: str) -> dict[str, EgressRequest]:
+    """The oldest first. Routes' names have only five letters of hash, so one may be another member's already."""
+    members_by_route = {route.name: route.member for route in seen.routes}
+    routes_by_member = {member: route for route, member in sorted(members_by_route.items(), reverse=True)}
+    requests = {}
+    for request in sorted(seen.requests, key=lambda request: (request.created, request.owner)):
+        route = routes_by_member.get(request.owner) or child_name(request.owner, group)
+        if members_by_route.setdefault(route, request.owner) == request.owner:
+            requests[route] = request
+    return requests
 
 
-def _ports_of(route: Object) -> Ports:
-    return {(port["protocol"], port["port"]): port.get("targetPort") for port in route["ports"]}
-
-
-def _allocate(route: str, member: Object, current: Ports, holders: dict[int, str]) -> Ports | None:
+def _allocate(route: str, request: EgressRequest, current: PodPorts, holders: dict[int, str]) -> PodPorts | None:
     """All of a member's ports, or none. Those that it has stay."""
-    wanted = [(port["protocol"], port["port"]) for port in member["spec"]["ports"]]
-    usable = {port: name for name, port in current.items() if port in rules.POD_PORTS and holders[port] == route}
-    ports = {name: port for port, name in usable.items() if name in wanted}
-    if missing := [name for name in wanted if name not in ports]:
+    its_own = {
+        number: port for port, number in current.items() if number in limits.POD_PORTS and holders[number] == route
+    }
+    ports = {port: number for number, port in its_own.items() if port in request.ports}
+    if lacking := [port for port in request.ports if port not in ports]:
         # Starting from a hash keeps a port that has just been freed from going straight to another member.
-        start, kept = int(digest(route), 16) % len(rules.POD_PORTS), set(ports.values())
-        order = (*rules.POD_PORTS[start:], *rules.POD_PORTS[:start])
-        free = (port for port in order if holders.get(port, route) == route and port not in kept)
-        ports |= dict(zip(missing, free, strict=False))
-        if any(name not in ports for name in missing):
+        start = int(digest(route), 16) % len(limits.POD_PORTS)
+        candidates = (*limits.POD_PORTS[start:], *limits.POD_PORTS[:start])
+        kept = set(ports.values())
+        free = (number for number in candidates if holders.get(number, route) == route and number not in kept)
+        ports |= dict(zip(lacking, free, strict=False))
+        if any(port not in ports for port in lacking):
             return None
         holders |= dict.fromkeys(ports.values(), route)
-    return {name: ports[name] for name in wanted}
+    return {port: ports[port] for port in request.ports}
 
 
-def _entry(member: Object, host: str, ports: Ports) -> Object:
+def _entry(request: EgressRequest, host: str, ports: PodPorts) -> Object:
     return {
-        "healthCheckEndpoint": f"http://{host}:{rules.health_port(member)}/healthz",
-        "tailnetTarget": rules.egress_target(member),
-        "ports": [{"protocol": kind, "matchPort": own, "targetPort": port} for (kind, port), own in ports.items()],
+        "healthCheckEndpoint": f"http://{host}:{egress.health_port(request.ports)}/healthz",
+        "tailnetTarget": {"ip": request.target.ip, "fqdn": request.target.fqdn},
+        "ports": [
+            {"protocol": port.protocol, "matchPort": number, "targetPort": port.number}
+            for port, number in ports.items()
+        ],
     }

@@ -1,148 +1,210 @@
-"""An ingress group's config: an entry for each member whose claim has gone through, and what to advertise."""
+"""An ingress group's config: an entry for each claim, and what to advertise. It reads no tenant's own object."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from fantail import queries
-from fantail.objects import Key, Object, age_order, dig, is_deleting, key_of, name_of, to_json
+from fantail.objects import Key, Object, to_json
 from fantail.plan import Plan
-from fantail.settings import ProxySettings
-from fantail.tailnet.model import TailscaleService
-from fantail_kinds.intent import Holding, holding_of, intent_of, tls_host
+from fantail_kinds import group_configs, queries, tasks
+from fantail_kinds.claims import NameClaim, ServiceName
+from fantail_kinds.exposure import Exposure, Forward, Serve
+from fantail_kinds.views import FORWARD_FILE, SERVE_FILE, IngressEntry, IngressReport
 from fantail_reconciler import identity, serve
-from fantail_reconciler.context import Lookup, RunContext
-from fantail_reconciler.kinds.proxygroup.shared import Shared, entries_in, rendered
-from fantail_reconciler.members import claims, owners, rules
+from fantail_reconciler.context import RunContext
+from fantail_reconciler.kinds.proxygroup.shared_config import SharedConfig, rendered
+from fantail_reconciler.members import claims, limits, owners
+from fantail_reconciler.members.claims import NameState
 from fantail_reconciler.members.groups import Group
 from fantail_reconciler.proxies.replica import Replica
 
-SERVE, FORWARD = "serve-config.json", "ingress-config.json"
-FILES = {"Ingress": SERVE, "Service": FORWARD}
+_FILES = {"Ingress": SERVE_FILE, "Service": FORWARD_FILE}
 
-Slot = tuple[str, str]  # A file, and a `svc:` name in it.
+
+class Served(NamedTuple):
+    """A name that this group is to serve."""
+
+    claim: NameClaim
+    exposure: Exposure | None  # None while its owner is invalid, or asks for another name or group.
+    entry: IngressEntry | None  # The last one.
+    is_issued: bool
+
+    @property
+    def file(self) -> str:
+        return _FILES[self.claim.owner.kind]
 
 
 @dataclass
 class Members:
     group: Group
-    settings: ProxySettings
-    by_slot: dict[Slot, Object]
-    entries: dict[Slot, Object]
-    issued: set[str]  # The hostnames that have a certificate.
-    reports: dict[str, Object]
+    names: list[NameState]
+    reports: dict[str, IngressReport]  # By replica.
+    served: list[Served] = field(default_factory=list)
     backends: serve.Backends = field(default_factory=dict)
+    services_by_ip: dict[str, Key] = field(default_factory=dict)  # Of the addresses in the last entries.
     ready: set[Key] = field(default_factory=set)  # The Services that have a ready endpoint.
-    abandoned: dict[Slot, Lookup[TailscaleService]] = field(default_factory=dict)
-    ids: list[str] = field(default_factory=list)
+    abandoned: list[tuple[NameState, IngressEntry]] = field(default_factory=list)
 
 
 async def observe(context: RunContext, group: Group) -> Members:
-    asked = (queries.members_of, queries.entries_of, queries.certificates_of, queries.ingress_reports_of)
-    members, entries, secrets, reports = await context.gather(*(query(group.name) for query in asked))
-    seen = Members(
-        group,
-        context.settings,
-        _by_slot(members, group.name, context.settings),
-        {(file, name): value for file in FILES.values() for name, value in entries_in(entries, file).items()},
-        {name_of(secret).partition(".")[0] for secret in secrets if secret["facts"].get("certificate")},
-        {report["replica"]: report for report in reports},
-    )
-    services = [key_of(member) for (file, _), member in seen.by_slot.items() if file == FORWARD]
-    slices = await context.gather(*(queries.slices_of(key.name, key.namespace) for key in services))
-    seen.ready = {key for key, found in zip(services, slices, strict=True) if any(one["ready"] for one in found)}
-    backends = [query for (file, _), member in seen.by_slot.items() if file == SERVE for query in serve.asks(member)]
-    seen.backends = serve.indexed(await context.find(*backends))
+    stored, entries = queries.claims_on(group.name), queries.ingress_entries(group.name)
+    exposures, reports = queries.exposures_on(group.name), queries.ingress_reports(group.name)
+    await context.prefetch(stored, entries, exposures, reports)
+    names = {one.claim.name for one in await context.find(stored) if one.claim}
+    names |= {ServiceName.of(group.spec.tailnet, entry.hostname) for entry in await context.find(entries)}
+    states = await claims.observe(context, *sorted(name for name in names if name.tailnet == group.spec.tailnet))
+    seen = Members(group, states, {report.replica: report for report in await context.find(reports)})
+    await _observe_served(context, seen, {exposure.owner: exposure for exposure in await context.find(exposures)})
+    await _observe_backends(context, seen)
     await _observe_abandoned(context, seen)
     return seen
 
 
+async def _observe_served(context: RunContext, seen: Members, exposures: dict[Key, Exposure]) -> None:
+    here = [(state, state.claim) for state in seen.names if state.claim and state.claim.group == seen.group.name]
+    await context.prefetch(*(queries.member(claim.owner) for _, claim in here))
+    for state, claim in here:
+        member = await context.first(queries.member(claim.owner))
+        if claim.owner.kind not in _FILES or (member and member.is_leaving):
+            continue
+        exposure = exposures.get(claim.owner)
+        # While 0.1.0's record is there, the owner has not yet checked its claim's addresses.
+        if exposure is None or exposure.hostname.lower() != state.name.hostname or (member and member.record):
+            exposure = None
+        place = (claim.group, _FILES[claim.owner.kind], claim.hostname)
+        entry = next((one for one in state.entries if (one.group, one.file, one.hostname) == place), None)
+        certificates = await context.find(queries.certificates_named(claim.hostname))
+        seen.served.append(Served(claim, exposure, entry, any(one.has_certificate for one in certificates)))
+
+
+async def _observe_backends(context: RunContext, seen: Members) -> None:
+    services = [key for one in seen.served if one.exposure for key in one.exposure.traffic.backends]
+    forwarded = [one.claim.owner for one in seen.served if one.file == FORWARD_FILE]
+    await context.prefetch(*map(queries.backend, services), *map(queries.endpoints_of, forwarded))
+    seen.backends = await serve.observe_backends(context, services)
+    for key in forwarded:
+        if any(endpoints.any_ready for endpoints in await context.find(queries.endpoints_of(key))):
+            seen.ready.add(key)
+    addresses = [address for one in seen.served if one.entry for address in one.entry.cluster_ips]
+    for backend in await context.find(*map(queries.backend_at, addresses)):
+        seen.services_by_ip |= dict.fromkeys(backend.cluster_ips, backend.key)
+
+
 async def _observe_abandoned(context: RunContext, seen: Members) -> None:
-    """An entry is the last trace of a member that went without us, as when its finalizer was removed by hand."""
-    unclaimed = {slot: slot[1].removeprefix("svc:") for slot in seen.entries if slot not in seen.by_slot}
-    rivals = await claims.claimants(context, *unclaimed.values())
-    wanted = {place for rival in rivals for place in (rival.holds, rival.asks)}
-    slots = [slot for slot, hostname in unclaimed.items() if (seen.group.tailnet, hostname) not in wanted]
-    if slots:
-        seen.ids = await identity.observe(context)
-        listing = await context.ask(seen.group.tailnet, lambda client: client.list_services())
-        by_name = {service.name: service for service in listing.value or []}
-        error = "" if listing.unsupported else listing.error
-        seen.abandoned = {slot: Lookup(by_name.get(slot[1]), error) for slot in slots}
+    """An entry with no claim is usually one just released. But it may be the last trace of a Tailscale Service."""
+    unclaimed = [
+        (state, entry)
+        for state in seen.names
+        for entry in [one for one in state.entries if one.group == seen.group.name][:1]
+        if state.claim is None and not await claims.oldest_asker(context, state.name)
+    ]
+    if not unclaimed:
+        return
+    owner = owners.Owner(await identity.observe(context))
+    listing = await context.ask(seen.group.spec.tailnet, lambda client: client.list_services())
+    is_in_doubt = listing.is_inconclusive or not owner.ids
+    ours = {service.name for service in listing.value or [] if owner.owns(service)}
+    seen.abandoned = [(state, entry) for state, entry in unclaimed if is_in_doubt or f"svc:{entry.hostname}" in ours]
 
 
-def _by_slot(members: list[Object], group: str, settings: ProxySettings) -> dict[Slot, Object]:
-    """A member is where its record says. One with no record, as after a takeover, is where it asks to be."""
-    slots: dict[Slot, Object] = {}
-    for member in sorted(members, key=lambda member: (holding_of(member) is None, age_order(member))):
-        record, asked = holding_of(member), intent_of(member, settings)
-        here = record.group == group if record else asked[:2] == ("exposed", group)
-        if here and not is_deleting(member):
-            slots.setdefault((FILES[member["kind"]], f"svc:{(record or asked).hostname}"), member)
-    return slots
-
-
-def configure(plan: Plan, seen: Members, replicas: list[Replica], config_map: Object | None) -> Shared:
-    entries = {slot: entry for slot, entry in seen.entries.items() if slot in seen.by_slot}
-    room, refused = rules.LARGEST_CONFIG - sum(map(_size, entries.items())), {}
-    for slot, member in seen.by_slot.items():
-        if (entry := _entry(seen, member)) is not None:
-            growth = _size((slot, entry)) - (_size((slot, entries[slot])) if slot in entries else 0)
+def configure(plan: Plan, seen: Members, replicas: list[Replica], config_map: Object | None) -> SharedConfig:
+    _claim_abandoned(plan, seen)
+    entries = {one.claim.service: kept for one in seen.served if (kept := _last_good_entry(seen, one))}
+    room = limits.LARGEST_CONFIG - sum(_size(service, entry) for service, entry in entries.items())
+    refused = {}
+    renewable = [(one.exposure, one.claim) for one in seen.served if one.exposure and one.claim.addresses]
+    for exposure, claim in sorted(renewable, key=lambda pair: pair[0].age_order):
+        if entry := _entry(seen, exposure, claim):
+            growth = _size(claim.service, entry) - _size(claim.service, entries.get(claim.service))
             if growth > max(room, 0):
-                refused[slot[1]] = "size"
+                refused[claim.service] = limits.SIZE
             else:
-                entries[slot], room = entry, room - growth
-    advertised = {replica.name: _advertised(seen, entries, replica) for replica in replicas}
-    for slot, lookup in seen.abandoned.items():
-        if lookup.error or not seen.ids:
-            entries[slot], plan.retry = seen.entries[slot], True
-        else:
-            plan.steps += owners.release(seen.group.tailnet, lookup.value, owners.Owner(seen.ids))
-    served, forwarded = (
-        {name: entry for (of, name), entry in entries.items() if of == file} for file in (SERVE, FORWARD)
-    )
-    files = {SERVE: {"Services": served} if served else {}, FORWARD: forwarded}
-    return Shared({file: rendered(content, file, config_map) for file, content in files.items()}, refused, advertised)
+                entries[claim.service] = entry
+                room -= growth
+    served = [one for one in seen.served if one.claim.service in entries]
+    serving = {one.claim.service: entries[one.claim.service] for one in served if one.file == SERVE_FILE}
+    forwarding = {one.claim.service: entries[one.claim.service] for one in served if one.file == FORWARD_FILE}
+    files = {
+        SERVE_FILE: rendered({"Services": serving} if serving else {}, SERVE_FILE, config_map),
+        FORWARD_FILE: rendered(forwarding, FORWARD_FILE, config_map),
+    }
+    return SharedConfig(files, refused, _advertised(seen, served, entries, replicas))
 
 
-def _size(item: tuple[Slot, Object]) -> int:
-    (_, name), entry = item
-    return 2 * len(name) + len(to_json(entry).encode()) + 8  # The name is advertised too.
+def save_claims(plan: Plan, seen: Members) -> None:
+    """Comes before the group's ConfigMap is deleted, and with it the evidence that claims are rebuilt from."""
+    for state in seen.names:
+        plan.steps += state.repair()
+    _claim_abandoned(plan, seen)
 
 
-def _entry(seen: Members, member: Object) -> Object | None:
-    """None leaves its last entry, if it has one: a bad edit must not take it down."""
-    record, asked = holding_of(member), intent_of(member, seen.settings)
-    if not (record and record.addrs) or asked != ("exposed", record.group, record.hostname):
-        return None
-    if rules.exposure_problems(member, seen.settings):
-        return None
-    if member["kind"] == "Service":
-        return _mappings(member, record)
-    if not seen.group.suffix:
-        return None
-    domain = f"{record.hostname}.{seen.group.suffix}"
-    handlers = serve.handlers(member, seen.backends, {tls_host(member), record.hostname, domain}).by_path
-    return serve.config(domain, handlers, handlers if serve.serves_http(member) else serve.redirects(member, handlers))
+def _claim_abandoned(plan: Plan, seen: Members) -> None:
+    """A name is released only under its claim, so that a member that takes it meanwhile loses nothing."""
+    owner = tasks.abandoned_claims(seen.group.name)
+    for state, entry in seen.abandoned:
+        plan.steps.append(state.write(NameClaim(owner, entry.group, state.name.tailnet, entry.hostname)))
 
 
-def _mappings(service: Object, record: Holding) -> Object:
+def _entry(seen: Members, exposure: Exposure, claim: NameClaim) -> Object | None:
+    match exposure.traffic:
+        case Forward(service):
+            backend = seen.backends.get(service)
+            return _forward_entry(claim.addresses, backend.cluster_ips) if backend else None
+        case Serve() as traffic:
+            suffix = seen.group.suffix
+            return _serve_entry(claim.name.hostname, suffix, traffic, seen.backends) if suffix else None
+
+
+def _forward_entry(service_ips: list[str], cluster_ips: list[str]) -> Object:
     return {
-        "IPv6Mapping" if ":" in own else "IPv4Mapping": {"TailscaleServiceIP": address, "ClusterIP": own}
-        for own in service["spec"].get("clusterIPs", [])
-        for address in record.addrs
-        if (":" in address) == (":" in own)
+        "IPv6Mapping" if ":" in cluster_ip else "IPv4Mapping": {"TailscaleServiceIP": service_ip, "ClusterIP": cluster_ip}
+        for cluster_ip in cluster_ips
+        for service_ip in service_ips
+        if (":" in service_ip) == (":" in cluster_ip)
     }
 
 
-def _advertised(seen: Members, entries: dict[Slot, Object], replica: Replica) -> list[str]:
-    listed, report = set(replica.setting("AdvertiseServices")), seen.reports.get(replica.name, {})
-    reported_from = set(filter(None, [report.get("podIPv4"), report.get("podIPv6")]))
-    current = replica.alive and reported_from == set(dig(replica.pod, "facts", "ips"))
+def _serve_entry(hostname: str, suffix: str, traffic: Serve, backends: serve.Backends) -> Object:
+    domain = f"{hostname}.{suffix}"
+    https = serve.handlers(traffic, backends, hostname, domain).by_path
+    return serve.config(domain, https, https if traffic.serves_http else serve.redirects(traffic, https))
 
-    def is_due(slot: Slot) -> bool:
-        file, name = slot
-        if file == SERVE:
-            return name.removeprefix("svc:") in seen.issued or serve.serves_http(seen.by_slot[slot])
-        applied = current and dig(report, "configs", name) == entries[slot]
-        return key_of(seen.by_slot[slot]) in seen.ready and (name in listed or applied)
 
-    return sorted({slot[1] for slot in entries if is_due(slot)})
+def _last_good_entry(seen: Members, served: Served) -> Object | None:
+    """A bad edit must not take a member down. But a backend's cluster IP may pass to another tenant once it has gone."""
+    owner = served.claim.owner
+
+    def is_its_own(address: str) -> bool:
+        service = seen.services_by_ip.get(address)
+        if served.file == FORWARD_FILE:
+            return service == owner
+        return service is not None and service.namespace == owner.namespace
+
+    return group_configs.keeping_backends(served.file, served.entry.value, is_its_own) if served.entry else None
+
+
+def _size(service: str, entry: Object | None) -> int:
+    return 2 * len(service) + len(to_json(entry).encode()) + 8 if entry else 0  # The name is advertised too.
+
+
+def _advertised(
+    seen: Members, served: list[Served], entries: dict[str, Object], replicas: list[Replica]
+) -> dict[str, list[str]]:
+    listed = {replica.name: set(replica.configured_list("AdvertiseServices")) for replica in replicas}
+    listed_anywhere = set[str]().union(*listed.values())
+
+    def is_due(one: Served, replica: Replica) -> bool:
+        service = one.claim.service
+        if one.file == FORWARD_FILE:
+            is_applied = _applied_entries(seen, replica).get(service) == entries[service]
+            return one.claim.owner in seen.ready and (service in listed[replica.name] or is_applied)
+        if one.exposure and isinstance(one.exposure.traffic, Serve):
+            return one.is_issued or one.exposure.traffic.serves_http
+        return one.is_issued or service in listed_anywhere
+
+    return {replica.name: sorted(one.claim.service for one in served if is_due(one, replica)) for replica in replicas}
+
+
+def _applied_entries(seen: Members, replica: Replica) -> Object:
+    """A report counts only if it comes from the Pod that is there now."""
+    report = seen.reports.get(replica.name)
+    return report.entries if report and replica.is_alive and set(report.pod_ips) == set(replica.pod_ips) else {}

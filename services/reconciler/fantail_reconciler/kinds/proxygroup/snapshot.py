@@ -1,22 +1,22 @@
 """What a group's run sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
 from fantail import validation, well_known
 from fantail.objects import Key, Object, dig, finalizers_of, is_deleting
+from fantail.problems import Problem, invalid
 from fantail.settings import ProxySettings
 from fantail_kinds.configure import Configure, Configured
 from fantail_kinds.resources.proxygroup import ProxyGroupSpec
 from fantail_reconciler import access, rbac
-from fantail_reconciler import children as family
-from fantail_reconciler.children import Name
+from fantail_reconciler.children import ChildName, observe_parent
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds.proxygroup import apiserver, egress, ingress, workload
 from fantail_reconciler.members import certificates, groups
-from fantail_reconciler.proxies import classes, endpoints, metrics, rollouts
-from fantail_reconciler.proxies.proxy_set import ProxySet
+from fantail_reconciler.proxies import classes, endpoints, metrics, safe_rollouts
+from fantail_reconciler.proxies.proxy_set import SEPARATE_CONFIG, ProxySet
 
 
 @dataclass
@@ -24,14 +24,14 @@ class Snapshot:
     subject: Object | None
     spec: ProxyGroupSpec
     group: groups.Group
-    fleet: ProxySet
+    proxies: ProxySet
     settings: ProxySettings
     tailnet: access.Access
-    proxy_class: classes.Chosen = classes.Chosen()  # noqa: RUF009
-    may_impersonate: bool = True
-    decided: Configured | None = None
+    proxy_class: classes.ChosenClass = field(default_factory=classes.ChosenClass)
+    has_account: bool = True
+    configured: Configured | None = None
     members: egress.Members | ingress.Members | None = None
-    front: apiserver.Front | None = None
+    api_server: apiserver.ApiServer | None = None
 
     @property
     def is_api_server(self) -> bool:
@@ -45,65 +45,69 @@ class Snapshot:
     def tags(self) -> list[str]:
         return self.spec.tags or list(self.settings.proxy_tags)
 
-    def problem(self) -> str:
+    def own_problem(self) -> Problem | None:
         """Why it cannot work as it is written."""
-        pod = self.proxy_class.spec.stateful_set.pod
+        pod, class_field = self.proxy_class.spec.stateful_set.pod, ("spec", "proxyClass")
         image = validation.image_repository(pod.tailscale_container.image).rpartition("/")[2]
-        if not self.may_impersonate:
-            where = f"{self.settings.namespace}/{rbac.IMPERSONATOR}"
-            return f"auth mode needs ServiceAccount {where}; set apiServerProxyConfig.allowImpersonation in the chart"
-        if self.account == self.group.name == rbac.IMPERSONATOR and not self.is_api_server:
-            return f"the name {rbac.IMPERSONATOR} is reserved for a ServiceAccount that may impersonate"
+        if not self.has_account:
+            needs = f"auth mode needs ServiceAccount {self.settings.namespace}/{rbac.IMPERSONATOR}"
+            return invalid(f"{needs}; set apiServerProxyConfig.allowImpersonation in the chart", ("spec",))
+        if self.group.name == rbac.IMPERSONATOR and not self.is_api_server:
+            message = f"the name {rbac.IMPERSONATOR} is reserved for a ServiceAccount that may impersonate"
+            return invalid(message, ("metadata", "name"))
         if image == ("tailscale" if self.is_api_server else "k8s-proxy"):
-            return f"its class sets the {image} image, which cannot run a group of type {self.spec.type}"
+            message = f"its class sets the {image} image, which cannot run a group of type {self.spec.type}"
+            return invalid(message, class_field)
         if self.is_api_server and pod.tailscale_init_container:
-            return "its class sets tailscaleInitContainer, but a kube-apiserver group has no init container"
-        return self.fleet.obstacle(self.group.size)
+            message = "its class sets tailscaleInitContainer, but a kube-apiserver group has no init container"
+            return invalid(message, class_field)
+        return self.proxies.obstacle(self.group.size)
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
-    subject, children = await family.observe(context, key)
-    spec = msgspec.convert(dig(subject, "spec") or {"type": "egress"}, ProxyGroupSpec)
+    subject, children = await observe_parent(context, key, *groups.first_reads(key.name))
     children.owner = subject
-    fleet = ProxySet(children, key.name, spec.tailnet, context.now, "{name}-{ordinal}-config", record_owner=subject)
-    group, tailnet = await groups.observe(context, key.name), await access.observe(context, spec.tailnet)
-    seen = Snapshot(subject, spec, group, fleet, context.settings, tailnet)
+    spec = msgspec.convert(dig(subject, "spec") or {"type": "egress"}, ProxyGroupSpec)
+    proxies = ProxySet(children, key.name, context.settings, context.now, spec.tailnet, SEPARATE_CONFIG, subject)
+    group = await groups.observe(context, key.name)
+    seen = Snapshot(subject, spec, group, proxies, context.settings, await access.observe(context, spec.tailnet))
+    if spec.type == "ingress":
+        seen.members = await ingress.observe(context, group)
     if subject is None or is_deleting(subject):
-        await fleet.look(context, 0)
+        await proxies.observe(context, 0)
         if well_known.API_SERVER_FINALIZER in finalizers_of(subject) or certificates.held(children):
-            seen.front = await apiserver.observe(context, group, children, fleet.home(), "")
+            seen.api_server = await apiserver.observe(context, group, children, proxies.current_tailnet(), "")
         return seen
     seen.proxy_class = await classes.choose(context, spec.proxy_class or context.settings.default_class)
-    await fleet.look(context, group.size, *_names(seen))
+    await proxies.observe(context, group.size, *_other_names(seen))
     if seen.account != group.name:
-        seen.may_impersonate = bool(await context.ours([("ServiceAccount", seen.account)]))
+        seen.has_account = bool(await context.ours([("ServiceAccount", seen.account)]))
     if seen.is_api_server:
         hostname = spec.kube_api_server.hostname or key.name
-        seen.front = await apiserver.observe(context, group, children, fleet.home(), hostname)
-    elif spec.type == "egress":
+        seen.api_server = await apiserver.observe(context, group, children, proxies.current_tailnet(), hostname)
+    if spec.type == "egress":
         seen.members = await egress.observe(context, key.name)
-    else:
-        seen.members = await ingress.observe(context, group)
-    if not (tailnet.problem(subject) or seen.proxy_class.problem or seen.problem()):
-        seen.decided = await context.clients.configure(await _request(context, seen))
+    if not (seen.tailnet.problem(subject) or seen.proxy_class.problem or seen.own_problem()):
+        seen.configured = await context.clients.configure(await _configure_request(context, seen))
     return seen
 
 
-def _names(seen: Snapshot) -> list[Name]:
-    name, proxy_class = seen.group.name, seen.proxy_class.spec
-    names = [("Role", name), ("RoleBinding", name), *metrics.names(name, proxy_class.metrics)]
+def _other_names(seen: Snapshot) -> list[ChildName]:
+    name = seen.group.name
+    names = [("Role", name), ("RoleBinding", name), *metrics.names(name, seen.proxy_class.spec.metrics)]
     if seen.account == name:
         names.append(("ServiceAccount", name))
     if not seen.is_api_server:
         names.append(("ConfigMap", workload.config_map_name(name, seen.spec.type)))
     if endpoints.are_wanted(seen.proxy_class):
-        names += endpoints.names(seen.fleet, seen.group.size)
-    return names + rollouts.names(seen.fleet, seen.proxy_class)
+        names += endpoints.names(seen.proxies, seen.group.size)
+    return names + safe_rollouts.names(seen.proxies, seen.proxy_class)
 
 
-async def _request(context: RunContext, seen: Snapshot) -> Configure:
-    ours, count = seen.fleet, seen.group.size
-    request = await endpoints.request(context, ours, count, seen.proxy_class, ignores_port=seen.is_api_server)
+async def _configure_request(context: RunContext, seen: Snapshot) -> Configure:
+    request = await endpoints.request(
+        context, seen.proxies, seen.group.size, seen.proxy_class, ignores_port=seen.is_api_server
+    )
     return msgspec.structs.replace(
         request, group=seen.spec, login_url=seen.tailnet.login_url, debug=context.settings.debug
     )

@@ -1,10 +1,10 @@
 """A group's StatefulSet."""
 
-from fantail import well_known
+from fantail_kinds.parents import child_labels
 from fantail.objects import Object
 from fantail.settings import ProxySettings
 from fantail_reconciler.proxies import template
-from fantail_reconciler.proxies.classes import Chosen
+from fantail_reconciler.proxies.classes import ChosenClass
 from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
 
@@ -12,27 +12,27 @@ _DRAIN = {"path": "/internal-egress-services-preshutdown", "port": template.LOCA
 DRAIN_SECONDS = 360
 
 
-def config_map_name(group: str, kind: str) -> str:
-    return f"{group}-{kind}-config"
+def config_map_name(group: str, group_type: str) -> str:
+    return f"{group}-{group_type}-config"
 
 
-def stateful_set(fleet: ProxySet, kind: str, count: int, pod: Object, chosen: Chosen) -> Object:
+def stateful_set(proxies: ProxySet, group_type: str, count: int, pod: Object, chosen: ChosenClass) -> Object:
     proxy_class = chosen.spec
-    template.add_listeners(pod, proxy_class, ipv6=fleet.uses_ipv6())
-    if kind != "egress":
+    template.add_listeners(pod, proxy_class, ipv6=proxies.uses_ipv6())
+    if group_type != "egress":
         template.add_staging(pod, proxy_class)
     # The drain hook has a fixed port, so a class that moves the listener goes without it.
-    drains = kind == "egress" and not chosen.moves_listener
+    drains = group_type == "egress" and not chosen.moves_listener
     if drains:
         pod["containers"][0]["lifecycle"] = {"preStop": {"httpGet": _DRAIN}}
-    labels = well_known.child_labels(fleet.family.parent)
-    meta: Object = {"name": fleet.name, "namespace": fleet.family.namespace, "labels": labels}
+    labels = child_labels(proxies.children.parent)
+    meta: Object = {"name": proxies.name, "namespace": proxies.children.namespace, "labels": labels}
     meta |= {"deletionGracePeriodSeconds": DRAIN_SECONDS if drains else 10}
     spec = {"replicas": count, "selector": {"matchLabels": labels}, "template": {"metadata": meta, "spec": pod}}
-    return template.merge_class(fleet.family.new("StatefulSet", fleet.name, spec=spec), proxy_class)
+    return template.merge_class(proxies.children.new("StatefulSet", proxies.name, spec=spec), proxy_class)
 
 
-def tailscaled_pod(group: str, kind: str, replicas: list[Replica], port: int, settings: ProxySettings) -> Object:
+def tailscaled_pod(group: str, group_type: str, replicas: list[Replica], port: int, settings: ProxySettings) -> Object:
     variables = template.env(TS_USERSPACE="false") + template.pod_fields("POD_IP", "POD_NAME", "POD_UID", "POD_IPS")
     variables += template.env(
         TS_KUBE_SECRET="$(POD_NAME)",
@@ -43,7 +43,7 @@ def tailscaled_pod(group: str, kind: str, replicas: list[Replica], port: int, se
         PORT=port,
         TS_DEBUG_FIREWALL_MODE=settings.firewall_mode,
     )
-    if kind == "egress":
+    if group_type == "egress":
         variables += template.env(
             TS_EGRESS_SERVICES_CONFIG_PATH="/etc/proxies/egress-services",
             TS_EGRESS_PROXIES_CONFIG_PATH="/etc/proxies",
@@ -59,6 +59,6 @@ def tailscaled_pod(group: str, kind: str, replicas: list[Replica], port: int, se
         )
     pod = template.tailscale_pod(settings.proxy_image, group, variables, kernel=True)
     template.mount_configs(pod, {replica.name: replica.config_name for replica in replicas})
-    shared = config_map_name(group, kind)
+    shared = config_map_name(group, group_type)
     template.mount(pod, shared, "/etc/proxies", configMap={"name": shared})
     return pod

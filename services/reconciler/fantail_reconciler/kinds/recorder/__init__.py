@@ -1,51 +1,48 @@
 """Recorder: tsrecorder, which stores SSH and kubectl sessions."""
 
-from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
-from fantail import validation, well_known
-from fantail.conditions import Event, condition_false, condition_true
-from fantail.objects import Key, Object, dig, generation_of, is_deleting, name_of
+from fantail import well_known
+from fantail.objects import Key, Object, dig, is_deleting, name_of
 from fantail.plan import Plan
+from fantail.problems import aggregated
 from fantail.proxy_secrets import BARE_KEY_FILE
 from fantail.tailnet.model import Device
-from fantail_kinds.resources.recorder import RecorderSpec
+from fantail_kinds.resources.recorder import CREATING, READY, RecorderSpec, validate
 from fantail_reconciler import access, rbac
-from fantail_reconciler import children as family
+from fantail_reconciler.children import observe_parent
 from fantail_reconciler.context import Lookup, RunContext
 from fantail_reconciler.kinds.recorder import workload
-from fantail_reconciler.proxies import keys
-from fantail_reconciler.proxies import proxy_set as fleet
+from fantail_reconciler.lifecycle import finish_deletion
+from fantail_reconciler.proxies import devices, keys, stateful_sets
 from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
-
-READY = "RecorderReady"
 
 
 class Snapshot(NamedTuple):
     recorder: Object | None
     spec: RecorderSpec
-    fleet: ProxySet
+    proxies: ProxySet
     tailnet: access.Access
     account: str
-    tags: list[str]
     devices: list[tuple[Replica, Lookup[Device]]]
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
-    recorder, children = await family.observe(context, key)
-    spec = msgspec.convert(dig(recorder, "spec") or {}, RecorderSpec)
+    recorder, children = await observe_parent(context, key)
     children.owner = recorder
-    ours = ProxySet(children, key.name, spec.tailnet, context.now, "{name}-auth-{ordinal}", record_owner=recorder)
+    spec = msgspec.convert(dig(recorder, "spec") or {}, RecorderSpec)
+    config_pattern = "{name}-auth-{ordinal}"
+    proxies = ProxySet(children, key.name, context.settings, context.now, spec.tailnet, config_pattern, recorder)
     account = spec.stateful_set.pod.service_account.name or key.name
-    await ours.look(context, spec.replicas, ("ServiceAccount", account), ("Role", key.name), ("RoleBinding", key.name))
-    wanted = spec.replicas if recorder and not is_deleting(recorder) else 0
-    joined = [replica for replica in ours.existing() if replica.node_id and replica.ordinal < wanted]
-    devices = [(replica, await _device(context, ours.home(), replica.node_id)) for replica in joined]
-    tags = spec.tags or list(context.settings.proxy_tags)
-    return Snapshot(recorder, spec, ours, await access.observe(context, spec.tailnet), account, tags, devices)
+    names = [("ServiceAccount", account), ("Role", key.name), ("RoleBinding", key.name)]
+    await proxies.observe(context, spec.replicas, *names)
+    count = spec.replicas if recorder and not is_deleting(recorder) else 0
+    joined = [replica for replica in proxies.existing() if replica.node_id and replica.ordinal < count]
+    lookups = [(replica, await _device(context, proxies.current_tailnet(), replica.node_id)) for replica in joined]
+    return Snapshot(recorder, spec, proxies, await access.observe(context, spec.tailnet), account, lookups)
 
 
 async def _device(context: RunContext, tailnet: str, node_id: str) -> Lookup[Device]:
@@ -53,68 +50,54 @@ async def _device(context: RunContext, tailnet: str, node_id: str) -> Lookup[Dev
 
 
 def plan(seen: Snapshot) -> Plan:
-    recorder, plan = seen.recorder, Plan(subject=seen.recorder)
-    not_ready = partial(condition_false, READY, generation=generation_of(recorder))
-    plan.if_failed = not_ready("RecorderCreationFailed", "")
+    recorder = seen.recorder
+    plan = Plan(subject=recorder, condition=READY.type)
+    plan.on_failure("RecorderCreationFailed")
     if recorder is None or is_deleting(recorder):
-        if waiting := fleet.teardown(plan, seen.fleet):
-            return plan.wait(not_ready("RecorderCreating", waiting))
-        plan.remove_finalizers(well_known.FINALIZER)
-        return plan
+        return finish_deletion(plan, devices.teardown(plan, seen.proxies), CREATING)
     if problem := seen.tailnet.problem(recorder):
-        return plan.wait(not_ready("RecorderTailnetUnavailable", problem), event="RecorderTailnetUnavailable")
+        return plan.not_ready(problem, "RecorderTailnetUnavailable")
     plan.add_finalizer(well_known.FINALIZER)
     _report_devices(plan, seen)
-    if problem := validation.aggregate(_problems(seen.spec)) or seen.fleet.obstacle(seen.spec.replicas):
-        return plan.wait(not_ready("RecorderInvalid", f"Recorder is invalid: {problem}"), event="RecorderInvalid")
-    replicas = seen.fleet.replicas(seen.spec.replicas)
+    problems = validate(seen.spec)
+    if problem := aggregated(problems) if problems else seen.proxies.obstacle(seen.spec.replicas):
+        return plan.not_ready(problem.prefixed("Recorder is invalid: "), "RecorderInvalid")
+    replicas = seen.proxies.replicas(seen.spec.replicas)
     _build(plan, seen, replicas)
-    if wait := seen.fleet.wait([replica for replica in replicas if not replica.logged_in]):
-        return plan.wait(not_ready("RecorderCreating", wait.message))
-    plan.report(condition_true(READY, "RecorderCreated", generation=generation_of(recorder)))
-    return plan
-
-
-def _problems(spec: RecorderSpec) -> list[str]:
-    found = []
-    if not (spec.enable_ui or spec.storage.s3):
-        found.append("set enableUI or storage.s3, or nobody could get at the recordings")
-    if spec.replicas > 1 and not spec.storage.s3:
-        found.append("more than one replica needs storage.s3")
-    annotations = spec.stateful_set.pod.service_account.annotations
-    return found + validation.annotation_problems(".spec.statefulSet.pod.serviceAccount.annotations", annotations)
+    if unready := seen.proxies.waiting_for([replica for replica in replicas if not replica.is_logged_in]):
+        return plan.not_ready(unready, CREATING)
+    return plan.ready("RecorderCreated")
 
 
 def _build(plan: Plan, seen: Snapshot, replicas: list[Replica]) -> None:
-    ours, children = seen.fleet, seen.fleet.family
-    fleet.record_devices(plan, ours)
+    proxies, children = seen.proxies, seen.proxies.children
+    devices.record(plan, proxies)
     for replica in replicas:
-        keys.write_config(
-            plan, ours, replica, children.new("Secret", replica.config_name, data={BARE_KEY_FILE: {}}), seen.tags
-        )
-        plan.steps.append(children.ensure(children.new("Secret", replica.state_name)))
+        secret = children.new("Secret", replica.config_name, data={BARE_KEY_FILE: {}})
+        keys.write_config(plan, proxies, replica, secret, seen.spec.tags or list(proxies.settings.proxy_tags))
+        plan.steps.append(children.ensure(children.new("Secret", replica.name)))
     account = children.new("ServiceAccount", seen.account)
     account["metadata"]["annotations"] |= seen.spec.stateful_set.pod.service_account.annotations
     plan.steps.append(children.ensure(account))
-    rules = [*rbac.own_secrets(ours.secrets_in_use(len(replicas))), rbac.rule("events", ["get", "create", "patch"])]
-    plan.steps += rbac.grant(children, ours.name, seen.account, rules)
-    plan.steps.append(children.ensure(workload.stateful_set(ours, seen.spec, seen.account, seen.tailnet.login_url)))
+    rules = [*rbac.own_secrets(proxies.secrets_in_use(len(replicas))), rbac.rule("events", ["get", "create", "patch"])]
+    plan.steps += rbac.grant(children, proxies.name, seen.account, rules)
+    plan.steps.append(children.ensure(workload.stateful_set(proxies, seen.spec, seen.account, seen.tailnet.login_url)))
     former = [name_of(other) for other in children.all("ServiceAccount") if name_of(other) != seen.account]
     plan.steps += children.remove(*(("ServiceAccount", name) for name in former))
-    fleet.shrink(plan, ours, len(replicas))
-    fleet.replace_stuck_pods(plan, ours)
+    devices.remove_surplus(plan, proxies, len(replicas))
+    stateful_sets.replace_stuck_pods(plan, proxies)
 
 
 def _report_devices(plan: Plan, seen: Snapshot) -> None:
-    if error := next((lookup.error for _, lookup in seen.devices if lookup.error), ""):
-        plan.events.append(Event("DeviceLookupFailed", error))
+    if failed := next((lookup for _, lookup in seen.devices if lookup.error), None):
+        plan.warn(failed.problem("DeviceLookupFailed"))
         plan.retry = True
         return
-    devices = {}
+    listed = {}
     for replica, lookup in seen.devices:
         if device := lookup.value:
-            names = (replica.fqdn, str(replica.fact("loginName") or ""), device.name)
+            names = (replica.fqdn, replica.report.login_name, device.name)
             url = next((f"https://{name.removesuffix('.')}" for name in names if "." in name), None)
-            devices[device.hostname] = {"hostname": device.hostname, "tailnetIPs": device.addresses, "url": url}
+            listed[device.hostname] = {"hostname": device.hostname, "tailnetIPs": device.addresses, "url": url}
             plan.address = plan.address or url or ""
-    plan.report(devices=list(devices.values()) or None)
+    plan.report(devices=list(listed.values()) or None)

@@ -1,6 +1,6 @@
 """A Recorder's StatefulSet."""
 
-from fantail import well_known
+from fantail_kinds.parents import child_labels
 from fantail.objects import Object, non_empty
 from fantail_kinds.resources.recorder import RecorderSpec
 from fantail_reconciler.proxies import template
@@ -9,7 +9,7 @@ from fantail_reconciler.proxies.proxy_set import ProxySet
 IMAGE = "tailscale/tsrecorder:v1.102.3"
 
 
-def stateful_set(fleet: ProxySet, spec: RecorderSpec, account: str, login_url: str) -> Object:
+def stateful_set(proxies: ProxySet, spec: RecorderSpec, account: str, login_url: str) -> Object:
     given = spec.stateful_set.pod
     pod: Object = {"serviceAccountName": account, "containers": [_container(spec, login_url)]}
     pod |= {"volumes": [{"name": "data", "emptyDir": {}}]} | non_empty(
@@ -19,13 +19,13 @@ def stateful_set(fleet: ProxySet, spec: RecorderSpec, account: str, login_url: s
         nodeSelector=given.node_selector,
         tolerations=given.tolerations,
     )
-    for replica in fleet.replicas(spec.replicas):
+    for replica in proxies.replicas(spec.replicas):
         source = {"secretName": replica.config_name, "items": [{"key": "authkey", "path": "authkey"}]}
         template.mount(pod, f"authkey-{replica.ordinal}", f"/etc/tailscaled/{replica.name}", secret=source)
-    labels = given.labels | well_known.child_labels(fleet.family.parent)
-    meta = {"name": fleet.name, "namespace": fleet.family.namespace, "labels": labels, "annotations": given.annotations}
+    labels = given.labels | child_labels(proxies.children.parent)
+    meta = {"name": proxies.name, "namespace": proxies.children.namespace, "labels": labels, "annotations": given.annotations}
     body = {"replicas": spec.replicas, "selector": {"matchLabels": labels}, "template": {"metadata": meta, "spec": pod}}
-    wanted = fleet.family.new("StatefulSet", fleet.name, spec=body)
+    wanted = proxies.children.new("StatefulSet", proxies.name, spec=body)
     wanted["metadata"]["labels"] = spec.stateful_set.labels | wanted["metadata"]["labels"]
     wanted["metadata"]["annotations"] |= spec.stateful_set.annotations
     return wanted

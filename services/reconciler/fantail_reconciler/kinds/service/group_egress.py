@@ -4,70 +4,90 @@ from fantail import well_known
 from fantail.conditions import Condition, condition_false, condition_true
 from fantail.objects import Object, digest, to_json
 from fantail.plan import Plan
-from fantail_reconciler.kinds.service import egress
+from fantail.problems import Problem, joined, missing, waiting
+from fantail_kinds.resources import service as declared
+from fantail_reconciler.kinds.service import routes
+from fantail_reconciler.kinds.service.routes import Route
 from fantail_reconciler.kinds.service.snapshot import Snapshot
-from fantail_reconciler.members import hosting, rules
-from fantail_reconciler.proxies import standalone
+from fantail_reconciler.members import claiming
+from fantail_reconciler.proxies import standalone, stateful_sets
 
-VALID, CONFIGURED, READY = "TailscaleEgressSvcValid", "TailscaleEgressSvcConfigured", "TailscaleEgressSvcReady"
+VALID = "TailscaleEgressSvcValid"
+CONFIGURED = "TailscaleEgressSvcConfigured"
+READY = "TailscaleEgressSvcReady"
+CONDITIONS = (VALID, CONFIGURED, READY)
+RESOURCES_NOT_READY = "ClusterResourcesNotReady"
 
 
-def serve(plan: Plan, seen: Snapshot, service: Object) -> Plan:
-    route, *old_routes = seen.routes
-    if problems := rules.egress_problems(service, seen.settings) + route.group.misfit("egress"):
-        plan.steps += egress.keep_up(seen.family, route)
-        message = f"invalid Service: {', '.join(problems)}"
-        plan.report(_readiness(route))
-        return plan.wait(condition_false(VALID, "EgressSvcInvalid", message), event="INVALIDSERVICE")
+def plan(plan: Plan, seen: Snapshot, service: Object) -> Plan:
+    route = seen.route
+    if route is None:
+        raise ValueError("no route is asked for")
+    stateful_sets.leave_rollout_queue(plan, seen.proxy.proxies)
+    unroutable = _report_readiness(plan, route)
+    if problems := declared.group_egress_problems(service, seen.settings) + route.group.type_problems("egress"):
+        plan.steps += routes.keep_up(seen.children, route)
+        problem = joined(problems).prefixed("invalid Service: ").with_reason("INVALIDSERVICE")
+        return plan.not_ready(problem, "EgressSvcInvalid", condition=VALID)
     if absence := route.group.absence():
-        plan.steps += egress.keep_up(seen.family, route)
-        plan.report(Condition(VALID, "Unknown", "ProxyGroupNotReady", absence))
-        return plan.wait(_readiness(route))
-    config = {"ports": service["spec"]["ports"], "tailnetTarget": rules.egress_target(service)}
+        plan.steps += routes.keep_up(seen.children, route)
+        plan.report(Condition(VALID, "Unknown", "ProxyGroupNotReady", absence.message))
+        return plan.not_ready(absence, RESOURCES_NOT_READY, condition=READY)
+    config = {"ports": service["spec"]["ports"], "tailnetTarget": declared.target_of(service)}
     edition = f"ProxyGroup:{route.group.name}:Config:{digest(to_json(config))}"
-    plan.if_failed = condition_false(CONFIGURED, f"ConfigurationFailed:{edition}", "")
-    plan.report(condition_true(VALID, "EgressSvcValid"), _readiness(route))
-    if name_conflict := seen.family.name_conflict():
-        return plan.wait(condition_false(CONFIGURED, plan.if_failed.reason, name_conflict), event="ConfigurationFailed")
-    _build(plan, seen, service, route, is_moving=bool(old_routes or seen.proxy.exists))
-    if not route.is_for(service):
-        message = route.limit or f"waiting for ProxyGroup {route.group.name} to give it ports"
-        plan.wait(
-            condition_false(CONFIGURED, plan.if_failed.reason, message), event="ProxyGroupFull" if route.limit else ""
-        )
-    else:
-        plan.report(condition_true(CONFIGURED, f"ConfiguredFor:{edition}"))
-        plan.waiting = "" if _readiness(route).status == "True" else _readiness(route).message
+    failed = f"ConfigurationFailed:{edition}"
+    plan.condition = CONFIGURED
+    plan.on_failure(failed)
+    plan.report(condition_true(VALID, "EgressSvcValid"))
+    if conflict := seen.children.name_conflict():
+        return plan.not_ready(conflict, failed)
+    _build(plan, seen, service, route)
     # In a burst, and when a replica dies, everyone's slices matter more than anyone's status.
-    plan.report_later = _readiness(route).reason != "ReadyToRouteTraffic"
-    return plan
+    plan.report_later = unroutable is not None or len(route.ready_replicas()) < route.group.size
+    if not route.is_for(service):
+        no_ports = waiting(f"waiting for ProxyGroup {route.group.name} to give it ports")
+        return plan.not_ready(route.limit or no_ports, failed)
+    plan.ready(f"ConfiguredFor:{edition}")
+    return plan.not_ready(unroutable, condition=READY) if unroutable else plan
 
 
-def _build(plan: Plan, seen: Snapshot, service: Object, route: egress.Route, is_moving: bool) -> None:
+def _build(plan: Plan, seen: Snapshot, service: Object, route: Route) -> None:
     """Traffic keeps to the old path until the new one works."""
-    switch = not is_moving or (route.is_for(service) and bool(route.ready_replicas()))
+    is_moving = bool(seen.superseded_routes) or seen.proxy.exists
+    has_ports = route.is_for(service)
     plan.address = seen.external_name(route.name)
-    plan.add_finalizer(well_known.FINALIZER, None if is_moving else {"spec": {"externalName": plan.address}})
-    plan.steps += egress.keep_up(seen.family, route, service if route.is_for(service) else None)
-    if not hosting.release(plan, seen.hosting):
-        hosting.forget(plan, now=True)
-    if switch:
-        plan.patch({"spec": {"externalName": plan.address}})
-        egress.remove_others(plan, seen.family, kept=route)
+    redirection = {"spec": {"externalName": plan.address}}
+    plan.add_finalizer(well_known.FINALIZER, None if is_moving else redirection)
+    plan.steps += routes.keep_up(seen.children, route, service if has_ports else None)
+    claiming.leave_group(plan, seen.membership)
+    if not is_moving or (has_ports and route.forwarding_replicas()):
+        plan.patch(redirection)
+        routes.remove_others(plan, seen.children, kept=route)
         standalone.teardown(plan, seen.proxy)
 
 
-def _readiness(route: egress.Route) -> Condition:
-    group, forwarding = route.group, route.ready_replicas()
-    ready = [replica for replica in forwarding if route.resolves(replica)]
-    message = f"{len(ready)} out of {group.size} replicas are ready to route traffic"
+def _report_readiness(plan: Plan, route: Route) -> Problem | None:
+    """Gives why no replica routes it, if none does."""
+    ready, size = len(route.ready_replicas()), route.group.size
+    count = f"{ready} out of {size} replicas are ready to route traffic"
     if ready:
-        return condition_true(
-            READY, "ReadyToRouteTraffic" if len(ready) == group.size else "PartiallyReadyToRouteTraffic", message
-        )
-    if not group.absence() and not group.size:
-        return condition_false(READY, "NoProxiesConfigured", group.idleness())
-    if waiting := group.absence() or group.idleness() or ("" if route.service else "waiting for its ClusterIP Service"):
-        return condition_false(READY, "ClusterResourcesNotReady", waiting)
-    unresolved = ": they cannot find the target in the tailnet, or may not reach it" if forwarding else ""
-    return condition_false(READY, "NotReadyToRouteTraffic", message + unresolved)
+        reason = "ReadyToRouteTraffic" if ready == size else "PartiallyReadyToRouteTraffic"
+        plan.report(condition_true(READY, reason, count))
+        return None
+    problem = _why_unroutable(route, count)
+    plan.report(condition_false(READY, problem))
+    return problem
+
+
+def _why_unroutable(route: Route, count: str) -> Problem:
+    if absence := route.group.absence():
+        return absence.with_reason(RESOURCES_NOT_READY)
+    if idleness := route.group.idleness():
+        return idleness.with_reason(RESOURCES_NOT_READY if route.group.size else "NoProxiesConfigured")
+    if route.service is None:
+        return waiting("waiting for its ClusterIP Service").with_reason(RESOURCES_NOT_READY)
+    problem = waiting(count)
+    if route.forwarding_replicas():
+        fix = "check the target's name, and that the tailnet's policy lets the group reach it"
+        problem = missing(f"{count}: they cannot find the target in the tailnet, or may not reach it", fix=fix)
+    return problem.with_reason("NotReadyToRouteTraffic")

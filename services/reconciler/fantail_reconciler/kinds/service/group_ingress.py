@@ -1,61 +1,65 @@
 """A Service exposed through an ingress group, as a Tailscale Service."""
 
-from fantail import well_known
-from fantail.conditions import condition_false, condition_true
 from fantail.objects import Object
 from fantail.plan import Plan
-from fantail_kinds import intent
-from fantail_reconciler.kinds.service import egress
+from fantail.problems import Problem, Severity, missing, waiting
+from fantail_kinds.resources import service as declared
+from fantail_reconciler.kinds.service import routes
 from fantail_reconciler.kinds.service.snapshot import Snapshot
-from fantail_reconciler.members import hosting
-from fantail_reconciler.proxies import standalone
+from fantail_reconciler.members import claiming
+from fantail_reconciler.proxies import stateful_sets
 
-VALID, CONFIGURED = "TailscaleIngressSvcValid", "TailscaleIngressSvcConfigured"
+VALID = "TailscaleIngressSvcValid"
+CONFIGURED = "TailscaleIngressSvcConfigured"
+CONDITIONS = (VALID, CONFIGURED)
 NO_BACKENDS = "IngressSvcNoBackendsConfigured"
 
 
-def serve(plan: Plan, seen: Snapshot, service: Object) -> Plan:
-    plan.if_failed = condition_false(CONFIGURED, NO_BACKENDS, "")
-    if obstacle := hosting.obstacle(seen.hosting):
-        hosting.plan_while_blocked(plan, seen.hosting)
+def plan(plan: Plan, seen: Snapshot, service: Object) -> Plan:
+    plan.condition = CONFIGURED
+    plan.on_failure(NO_BACKENDS)
+    if obstacle := seen.membership.obstacle:
+        claiming.plan_while_blocked(plan, seen.membership)
+        stateful_sets.leave_rollout_queue(plan, seen.proxy.proxies)
         if not seen.proxy.exists:
             _report_address(plan, seen, service)
-        kind, reason = (VALID, "IngressSvcInvalid") if obstacle.invalid else (CONFIGURED, NO_BACKENDS)
-        return plan.wait(condition_false(kind, reason, obstacle.message), event=obstacle.event)
-    egress.remove_others(plan, seen.family)
-    waiting = standalone.teardown(plan, seen.proxy) or hosting.claim(plan, seen.hosting)  # The device has the name.
-    if not waiting:
-        plan.remove_finalizers(well_known.FINALIZER, now=True)
+        if obstacle.severity is Severity.INVALID:
+            return plan.not_ready(obstacle, "IngressSvcInvalid", condition=VALID)
+        return plan.not_ready(obstacle, NO_BACKENDS)
+    routes.remove_others(plan, seen.children)
+    unfinished = claiming.join_group(plan, seen.membership, seen.proxy)
     _report_address(plan, seen, service)
-    if waiting := waiting or _waiting(seen):
+    if problem := unfinished or _why_unserved(seen):
         plan.report_later = True
-        event = "ProxyGroupFull" if hosting.limit_reached(seen.hosting) else ""
-        return plan.wait(condition_false(CONFIGURED, NO_BACKENDS, waiting), event=event)
-    plan.report(condition_true(CONFIGURED, "IngressSvcConfigured", _count(seen)))
-    return plan
+        return plan.not_ready(problem, NO_BACKENDS)
+    return plan.ready("IngressSvcConfigured", _count(seen))
 
 
-def _waiting(seen: Snapshot) -> str:
-    if limit := hosting.limit_reached(seen.hosting):
-        return limit
-    if not seen.has_backend:
-        return f"{_count(seen)}: the Service has no ready endpoint"
-    if not seen.hosting.advertising:
-        return f"{_count(seen)}: {(seen.hosting.group and seen.hosting.group.idleness()) or 'waiting for the replicas'}"
-    return ""
+def _why_unserved(seen: Snapshot) -> Problem | None:
+    membership = seen.membership
+    if membership.limit:
+        return membership.limit
+    if not seen.has_ready_endpoint:
+        fix = "start a Pod that the Service selects, and make it Ready"
+        return missing(f"{_count(seen)}: the Service has no ready endpoint", fix=fix)
+    if membership.advertising:
+        return None
+    idleness = membership.group.idleness() if membership.group else None
+    return (idleness or waiting("waiting for the replicas")).prefixed(f"{_count(seen)}: ")
 
 
 def _count(seen: Snapshot) -> str:
-    size = seen.hosting.group.size if seen.hosting.group else 0
-    return f"{seen.hosting.advertising}/{size} proxy backends ready and advertising"
+    size = seen.membership.group.size if seen.membership.group else 0
+    return f"{seen.membership.advertising}/{size} proxy backends ready and advertising"
 
 
 def _report_address(plan: Plan, seen: Snapshot, service: Object) -> None:
-    record, server, entries = intent.holding_of(plan.subject), seen.hosting.server, None
-    if server and seen.hosting.advertising:
-        if not (record and record.addrs):  # It is served, and a lookup will tell us where.
+    claim, entries = seen.membership.shown, None
+    if claim and seen.membership.advertising:
+        if not claim.addresses:  # It is served, and a lookup will tell us where.
             return
-        plan.address = f"{record.hostname}.{server.suffix}"
-        entries = [{"hostname": plan.address, "ip": next((ip for ip in record.addrs if ":" not in ip), None)}]
-    if intent.is_our_load_balancer(service, seen.settings):  # Kubernetes refuses an address on any other.
+        plan.address = f"{claim.name.hostname}.{seen.membership.shown_suffix}"
+        ipv4 = next((address for address in claim.addresses if ":" not in address), None)
+        entries = [{"hostname": plan.address, "ip": ipv4}]
+    if declared.is_our_load_balancer(service, seen.settings):  # Kubernetes refuses an address on any other.
         plan.report(loadBalancer={"ingress": entries})

@@ -2,47 +2,77 @@
 
 from typing import NamedTuple
 
-from fantail import queries
-from fantail.objects import Key, Object, is_deleting
+from fantail import well_known
+from fantail.objects import Key, Object, dig, is_deleting
 from fantail.settings import ProxySettings
-from fantail_kinds.intent import Intent, intent_of
-from fantail_reconciler import children as family
+from fantail_kinds import queries
+from fantail_kinds.intent import Egress, Exposed, Intent, class_field, class_of
+from fantail_kinds.resources import service as declared
+from fantail_reconciler.children import Children, observe_parent
 from fantail_reconciler.context import RunContext
-from fantail_reconciler.kinds.service import egress
-from fantail_reconciler.members import hosting
-from fantail_reconciler.proxies import classes, standalone
+from fantail_reconciler.kinds.service import routes
+from fantail_reconciler.members import membership
+from fantail_reconciler.proxies import standalone
 
 
 class Snapshot(NamedTuple):
     service: Object | None
-    asked: Intent
+    intent: Intent
     settings: ProxySettings
-    family: family.Children
+    children: Children
     proxy: standalone.Standalone
-    routes: list[egress.Route]
-    hosting: hosting.Hosting
-    has_backend: bool
+    route: routes.Route | None  # The one that it asks for.
+    superseded_routes: list[routes.Route]
+    membership: membership.Membership
+    has_ready_endpoint: bool
 
     def external_name(self, child: str) -> str:
         return f"{child}.{self.settings.namespace}.svc.{self.settings.cluster_domain}"
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
-    service, children = await family.observe(context, key)
-    asked = intent_of(service, context.settings) if service and not is_deleting(service) else Intent()
-    alone = bool(service and asked.role and not asked.group)
-    class_name = classes.name_for(service, context.settings) if service and alone else ""
-    hosted = asked.role == "exposed" and asked.group
-    slices = await context.find(queries.slices_of(key.name, key.namespace)) if hosted else []
+    service, children = await observe_parent(context, key, queries.claims_of(key))
+    intent = declared.intent_of(service, context.settings) if service and not is_deleting(service) else None
+    if service and intent and not intent.group:
+        proxy = await standalone.observe(
+            context,
+            children,
+            replicas=1,
+            class_name=class_of(service, context.settings),
+            class_field=class_field(service),
+            has_listeners=isinstance(intent, Exposed),
+        )
+    else:
+        proxy = await standalone.observe(context, children, replicas=0)
+    route, superseded = await routes.observe(context, children, intent.group if isinstance(intent, Egress) else "")
+    request = _request(service, intent, proxy, context.settings)
+    endpoints = await context.find(queries.endpoints_of(key)) if request.group else []
     return Snapshot(
         service,
-        asked,
+        intent,
         context.settings,
         children,
-        await standalone.observe(
-            context, children, replicas=int(alone), class_name=class_name, listens=asked.role == "exposed"
-        ),
-        await egress.observe(context, children, asked.group if asked.role == "egress" else ""),
-        await hosting.observe(context, service, asked, children),
-        has_backend=any(found["ready"] for found in slices),
+        proxy,
+        route,
+        superseded,
+        await membership.observe(context, children, request),
+        has_ready_endpoint=any(one.any_ready for one in endpoints),
+    )
+
+
+def _request(
+    service: Object | None, intent: Intent, proxy: standalone.Standalone, settings: ProxySettings
+) -> membership.Request:
+    request = membership.Request(well_known.GROUP_SERVICE_FINALIZER, declared.HOSTNAME_FIELD)
+    if service is None:
+        return request
+    cluster_ips = tuple(dig(service, "spec", "clusterIPs") or ())
+    request = request._replace(member=declared.member_of(service, intent), cluster_ips=cluster_ips)
+    if not (isinstance(intent, Exposed) and intent.group):
+        return request
+    return request._replace(
+        group=intent.group,
+        exposure=declared.exposure_of(service, intent, settings),
+        problems=tuple(declared.group_ingress_problems(service, settings)),
+        device_names=frozenset(proxy.device_names),
     )

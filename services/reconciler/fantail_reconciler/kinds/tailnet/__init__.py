@@ -1,23 +1,28 @@
 """Tailnet: credentials for a further tailnet. Its finalizer shows that they have worked, and waits for its users."""
 
-from functools import partial
 from typing import NamedTuple
 
-from fantail import queries, well_known
-from fantail.conditions import Event, condition_false, condition_true
-from fantail.objects import Key, Object, finalizers_of, generation_of, is_deleting, key_of
+import msgspec
+
+from fantail import well_known
+from fantail.objects import Key, Object, finalizers_of, is_deleting
 from fantail.plan import Plan
+from fantail.problems import Problem, waiting
+from fantail_kinds import queries
+from fantail_kinds.resources.tailnet import IN_USE, READY
 from fantail_reconciler import access
 from fantail_reconciler.context import Lookup, RunContext
+from fantail_reconciler.lifecycle import finish_deletion
 
-READY = "TailnetReady"
+MOST_NAMED_USERS = 5
 
 
 class Snapshot(NamedTuple):
     tailnet: Object | None
-    problem: str = ""
-    check: Lookup[None] = Lookup()
     users: tuple[Key, ...] = ()
+    own_problem: Problem | None = None
+    check: Lookup[None] = Lookup()
+    credentials_fix: str = ""
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
@@ -25,33 +30,36 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
     if tailnet is None:
         return Snapshot(None)
     if is_deleting(tailnet):
-        users = {well_known.parent_of(obj) or key_of(obj) for obj in await context.find(queries.users_of(key.name))}
-        return Snapshot(tailnet, users=tuple(sorted(users)))
-    if problem := (await access.observe(context, key.name)).unusable:
-        return Snapshot(tailnet, problem)
-    return Snapshot(tailnet, check=await context.ask(key.name, lambda client: client.check()))
+        return Snapshot(tailnet, users=tuple(sorted(set(await context.find(queries.users_of(key.name))))))
+    found = await access.observe(context, key.name)
+    if found.own_problem:
+        return Snapshot(tailnet, own_problem=found.own_problem.prefixed(f"{key} is not ready: "))
+    check: Lookup[None] = await context.ask(key.name, lambda client: client.check())
+    return Snapshot(tailnet, check=check, credentials_fix=access.credentials_fix(context.settings.namespace, found.secret))
 
 
 def plan(seen: Snapshot) -> Plan:
-    tailnet, plan = seen.tailnet, Plan(subject=seen.tailnet)
-    if tailnet is None:
-        return plan
-    not_ready = partial(condition_false, READY, generation=generation_of(tailnet))
-    if seen.users:
-        named = ", ".join(map(str, seen.users[:5])) + (f" and {len(seen.users) - 5} more" if seen.users[5:] else "")
-        return plan.wait(not_ready("TailnetInUse", f"it will be deleted once its users have gone: {named}"))
-    if is_deleting(tailnet):
-        plan.remove_finalizers(well_known.FINALIZER)
-        return plan
-    if seen.problem:
-        return plan.wait(not_ready("InvalidSecret", seen.problem), event="InvalidSecret")
+    tailnet = seen.tailnet
+    plan = Plan(subject=tailnet, condition=READY.type)
+    if tailnet is None or is_deleting(tailnet):
+        return finish_deletion(plan, _still_used(seen.users), IN_USE)
+    if seen.own_problem:
+        return plan.not_ready(seen.own_problem, "InvalidSecret")
     if seen.check.error:
         plan.retry = True
-        reason = "TailnetUnreachable" if seen.check.transient else "InvalidOAuth"
-        if seen.check.transient and well_known.FINALIZER in finalizers_of(tailnet):  # An outage disproves nothing.
-            plan.events.append(Event(reason, seen.check.error))
+        reason = "TailnetUnreachable" if seen.check.is_transient else "InvalidOAuth"
+        problem = msgspec.structs.replace(seen.check.problem(reason), fix=seen.credentials_fix)
+        if seen.check.is_transient and well_known.FINALIZER in finalizers_of(tailnet):  # An outage disproves nothing.
+            plan.warn(problem)
             return plan
-        return plan.wait(not_ready(reason, seen.check.error), event=reason)
+        return plan.not_ready(problem)
     plan.add_finalizer(well_known.FINALIZER)
-    plan.report(condition_true(READY, "TailnetValid", generation=generation_of(tailnet)))
-    return plan
+    return plan.ready("TailnetValid")
+
+
+def _still_used(users: tuple[Key, ...]) -> Problem | None:
+    if not users:
+        return None
+    named = ", ".join(map(str, users[:MOST_NAMED_USERS]))
+    more = f" and {len(users) - MOST_NAMED_USERS} more" if len(users) > MOST_NAMED_USERS else ""
+    return waiting(f"it will be deleted once its users have gone: {named}{more}")

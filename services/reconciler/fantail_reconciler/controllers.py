@@ -1,0 +1,39 @@
+"""The list of controllers. `fantail_kinds.registry` has the other list, of resources."""
+
+from fantail.plan import Controller
+from fantail_reconciler.context import RunContext
+from fantail_reconciler.kinds import (
+    connector,
+    dnsconfig,
+    ingress,
+    peerrelay,
+    proxyclass,
+    proxygroup,
+    proxygrouppolicy,
+    recorder,
+    service,
+    tailnet,
+)
+from fantail_reconciler.tasks import abandoned_claims, audit, dns_records, gates, installation, rollout
+
+_MODULES = {
+    "Connector": connector,
+    "DNSConfig": dnsconfig,
+    "Ingress": ingress,
+    "PeerRelay": peerrelay,
+    "ProxyClass": proxyclass,
+    "ProxyGroup": proxygroup,
+    "Recorder": recorder,
+    "Service": service,
+    "Tailnet": tailnet,
+    # Tasks, whose keys are in `fantail_kinds.tasks`.
+    "AbandonedClaims": abandoned_claims,
+    "Audit": audit,
+    "DNSRecords": dns_records,
+    "Gates": gates,
+    "Installation": installation,
+    "Policies": proxygrouppolicy,
+    "Rollout": rollout,
+}
+
+CONTROLLERS = {kind: Controller[RunContext](module.observe, module.plan) for kind, module in _MODULES.items()}

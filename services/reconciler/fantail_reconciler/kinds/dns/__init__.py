@@ -1,1 +1,0 @@
-"""DNSConfig: a nameserver, and the records that let Pods reach proxies by their tailnet names."""

@@ -1,0 +1,122 @@
+"""DNSConfig: the nameserver. Its objects have fixed names, so only one DNSConfig can have it.
+
+Its records are the task `dns_records`.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+
+from fantail import well_known
+from fantail.objects import Key, Object, age_order, dig, finalizers_of, is_deleting, name_of, non_empty
+from fantail.plan import Plan
+from fantail.problems import invalid, joined, waiting
+from fantail_kinds import queries
+from fantail_kinds.resources.dnsconfig import CREATING, READY, DNSConfigSpec, Nameserver, validate
+from fantail_kinds.views import ProxyPod
+from fantail_reconciler.children import Children, observe_parent
+from fantail_reconciler.context import RunContext
+
+FAILED = "NameserverCreationFailed"
+NAME, RECORDS = "nameserver", "dnsrecords"
+PORT = 1053
+_CHILDREN = [("ServiceAccount", NAME), ("Deployment", NAME), ("Service", NAME), ("ConfigMap", RECORDS)]
+
+
+class Snapshot(NamedTuple):
+    config: Object | None
+    children: Children
+    configs: list[Object]
+    pods: list[ProxyPod]
+
+
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    configs = queries.every("DNSConfig")
+    config, children = await observe_parent(context, key, configs, queries.NAMESERVER_PODS)
+    children.owner = config
+    await children.look_for(context, _CHILDREN)
+    return Snapshot(config, children, await context.objects(configs), await context.find(queries.NAMESERVER_PODS))
+
+
+def plan(seen: Snapshot) -> Plan:
+    config, children = seen.config, seen.children
+    plan = Plan(subject=config, condition=READY.type)
+    plan.on_failure(FAILED)
+    if config is None or is_deleting(config):
+        if steps := children.remove(*_CHILDREN):
+            plan.assert_subject_unchanged(children.parent)
+            plan.steps += steps
+        plan.remove_finalizers(well_known.FINALIZER)
+        return plan
+    first = name_of(min([*seen.configs, config], key=_seniority))
+    if first != name_of(config):
+        message = f"multiple DNSConfigs exist, and only one can: DNSConfig {first} has the nameserver"
+        return plan.not_ready(invalid(message, ("spec",), fix="delete one of them"), "MultipleDNSConfigsPresent")
+    plan.add_finalizer(well_known.FINALIZER)
+    spec = msgspec.convert(config["spec"], DNSConfigSpec)
+    problems = validate(spec)
+    if problem := joined(problems) if problems else children.name_conflict():
+        return plan.not_ready(problem, FAILED)
+    plan.address = _build(plan, children, spec.nameserver)
+    plan.report(nameserver={"ip": plan.address} if plan.address else None)
+    for pod in sorted(seen.pods, key=lambda pod: pod.name):
+        if pod.trouble:
+            return plan.not_ready(pod.trouble.prefixed(f"Pod {pod.name} "), CREATING)
+    if not plan.address:
+        return plan.not_ready(waiting("waiting for its Service"), CREATING)
+    return plan.ready("NameserverCreated")
+
+
+def _seniority(config: Object) -> tuple[bool, tuple[str, Key]]:
+    """The one that has the nameserver keeps it."""
+    return well_known.FINALIZER not in finalizers_of(config), age_order(config)
+
+
+def _build(plan: Plan, children: Children, spec: Nameserver) -> str:
+    """Gives its address, once it has one."""
+    address = str(dig(children.get("Service", NAME), "spec", "clusterIP") or "")
+    if address and spec.service.cluster_ip not in ("", address):  # A cluster IP cannot be edited.
+        plan.steps += children.remove(("Service", NAME))
+        return ""
+    plan.steps += map(children.ensure, _objects(children, spec))
+    return address
+
+
+def _objects(children: Children, spec: Nameserver) -> list[Object]:
+    labels = {"app.kubernetes.io/name": "tailscale", "app.kubernetes.io/component": NAME}
+    labels[well_known.PARENT_NAMESPACE] = children.namespace
+    app = {"app": NAME}
+    deployment = {
+        "replicas": 1 if spec.replicas is None else spec.replicas,
+        "strategy": {"type": "Recreate"},
+        "revisionHistoryLimit": 5,
+        "selector": {"matchLabels": app},
+        "template": {"metadata": {"labels": app}, "spec": _pod(spec)},
+    }
+    ports = [{"name": kind.lower(), "protocol": kind, "port": 53, "targetPort": PORT} for kind in ("UDP", "TCP")]
+    return [
+        children.new("ServiceAccount", NAME, labels),
+        children.new("ConfigMap", RECORDS, labels),
+        children.new("Deployment", NAME, labels, spec=deployment),
+        children.new(
+            "Service", NAME, labels, spec=non_empty(selector=app, ports=ports, clusterIP=spec.service.cluster_ip)
+        ),
+    ]
+
+
+def _pod(spec: Nameserver) -> Object:
+    container = {
+        "name": NAME,
+        "image": f"{spec.image.repo or 'tailscale/k8s-nameserver'}:{spec.image.tag or 'stable'}",
+        "imagePullPolicy": "IfNotPresent",
+        "ports": [{"name": kind.lower(), "protocol": kind, "containerPort": PORT} for kind in ("TCP", "UDP")],
+        "volumeMounts": [{"name": RECORDS, "mountPath": "/config"}],
+    }
+    return non_empty(
+        serviceAccountName=NAME,
+        containers=[container],
+        volumes=[{"name": RECORDS, "configMap": {"name": RECORDS}}],
+        tolerations=spec.pod.tolerations,
+        affinity=spec.pod.affinity,
+        nodeSelector=spec.pod.node_selector,
+    )

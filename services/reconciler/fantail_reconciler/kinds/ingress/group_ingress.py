@@ -1,0 +1,59 @@
+"""An Ingress on a group, as a Tailscale Service."""
+
+from fantail.objects import Object
+from fantail.plan import Plan
+from fantail.problems import Problem, Severity, annotation_field, waiting, warning
+from fantail_kinds import intent
+from fantail_kinds.resources import ingress as declared
+from fantail_reconciler import serve
+from fantail_reconciler.kinds.ingress import standalone
+from fantail_reconciler.kinds.ingress.reporting import HTTPS_IS_OFF, INVALID, PENDING, report_address
+from fantail_reconciler.kinds.ingress.snapshot import Snapshot
+from fantail_reconciler.members import certificates, claiming
+from fantail_reconciler.members.membership import Membership
+from fantail_reconciler.proxies.replica import NO_HTTPS
+
+_NO_FUNNEL = warning(
+    "a ProxyGroup cannot serve Funnel, so this is not public",
+    annotation_field(intent.FUNNEL),
+    reason="FunnelNotSupported",
+)
+
+
+def plan(plan: Plan, seen: Snapshot, ingress: Object) -> Plan:
+    membership = seen.membership
+    if intent.is_on(ingress, intent.FUNNEL):
+        plan.warn(_NO_FUNNEL)
+    if obstacle := membership.obstacle:
+        claiming.plan_while_blocked(plan, membership)
+        standalone.plan_while_blocked(plan, seen)
+        if not seen.proxy.exists and not membership.advertising:
+            report_address(plan, "", [])
+        return plan.not_ready(obstacle, INVALID if obstacle.severity is Severity.INVALID else PENDING)
+    unfinished = claiming.join_group(plan, membership, seen.proxy)
+    traffic = declared.traffic_of(ingress)
+    handlers = serve.handlers(traffic, seen.backends, declared.hostname_of(ingress), membership.domain)
+    serve.report_paths(plan, traffic, handlers)
+    is_issued = certificates.is_issued(membership.children, membership.domain)
+    ports = [443] * is_issued + [80] * traffic.has_port_80
+    report_address(plan, membership.domain, ports if membership.advertising else [])
+    if membership.limit:
+        return plan.not_ready(membership.limit)
+    plan.report_later = not plan.address
+    if not handlers.by_path:
+        return plan.not_ready(handlers.nothing_served)
+    problem = unfinished or _why_unserved(membership, is_issued)
+    return plan.not_ready(problem, PENDING) if problem else plan
+
+
+def _why_unserved(membership: Membership, is_issued: bool) -> Problem | None:
+    group = membership.group
+    if group is None:
+        return None
+    if idleness := group.idleness():
+        return idleness
+    if not is_issued and any(replica.https_endpoint == NO_HTTPS for replica in group.running):
+        return HTTPS_IS_OFF
+    if not is_issued:
+        return waiting(f"waiting for ProxyGroup {group.name} to get a certificate for {membership.domain}")
+    return None if membership.advertising else waiting(f"waiting for ProxyGroup {group.name} to advertise it")

@@ -1,0 +1,130 @@
+"""How a member takes a Tailscale Service, and gives it back.
+
+The order is finalizer, claim, tailnet write, addresses. A group serves a member once its claim has
+addresses. Releasing goes in reverse, and a rename takes the new name first.
+"""
+
+import msgspec
+
+from fantail import well_known
+from fantail.objects import annotations_of, dig, labels_of
+from fantail.plan import Plan
+from fantail.problems import Problem, most_pressing, waiting, warning
+from fantail.steps import Step
+from fantail_kinds import intent, tasks
+from fantail_kinds.claims import NameClaim
+from fantail_kinds.exposure import Exposure, Serve
+from fantail_reconciler.members import certificates, claims, owners
+from fantail_reconciler.members.claims import NameState
+from fantail_reconciler.members.membership import Membership
+from fantail_reconciler.proxies import hostnames, standalone
+
+_GROUP_FINALIZERS = (well_known.GROUP_INGRESS_FINALIZER, well_known.GROUP_SERVICE_FINALIZER)
+
+
+def join_group(plan: Plan, seen: Membership, proxy: standalone.Standalone) -> Problem | None:
+    """Needs there to be no obstacle. Gives what it waits for, apart from being served."""
+    exposure, wanted = seen.request.exposure, seen.wanted
+    if exposure is None or wanted is None:
+        raise ValueError("no name is asked for")
+    _warn_of_own_class(plan, exposure)
+    claim = wanted.claim or NameClaim(seen.key, exposure.group, wanted.name.tailnet, exposure.hostname)
+    claim = msgspec.structs.replace(claim, group=exposure.group)
+    plan.add_finalizer(seen.request.finalizer)
+    if proxy.exists:  # Its device may have the name. The claim keeps others from it meanwhile.
+        plan.steps.append(wanted.write(claim))
+        return standalone.teardown(plan, proxy) or waiting("waiting for its own device to leave the tailnet")
+    claim, tailnet_writes = _against_tailnet(plan, seen, wanted, claim, exposure)
+    plan.steps += [wanted.write(claim), *tailnet_writes]
+    if isinstance(exposure.traffic, Serve):
+        plan.steps += certificates.ensure(seen.children, seen.domain, exposure.group, account=exposure.group)
+    plan.remove_finalizers(well_known.FINALIZER, now=True)
+    return _release(plan, seen, kept_domain=seen.domain) if claim.addresses else None
+
+
+def plan_while_blocked(plan: Plan, seen: Membership) -> None:
+    lookup = seen.lookups.get(seen.wanted.name) if seen.wanted else None
+    if lookup and not lookup.is_unsupported and (lookup.error or lookup.value):
+        plan.retry = True  # No watch shows when the tailnet changes.
+    if seen.handover:
+        state, successor = seen.handover
+        hostname = state.claim.hostname if state.claim else successor.hostname
+        plan.assert_subject_unchanged(seen.key)
+        plan.steps.append(state.write(NameClaim(successor.owner, successor.group, state.name.tailnet, hostname)))
+
+
+def leave_group(plan: Plan, seen: Membership) -> Problem | None:
+    """For an object that is served in another way now. Gives what keeps it from giving back its names."""
+    unfinished = _release_all(plan, seen)
+    if not unfinished:
+        plan.remove_finalizers(*_GROUP_FINALIZERS, now=True)
+    return unfinished
+
+
+def withdraw(plan: Plan, seen: Membership, proxy: standalone.Standalone) -> Problem | None:
+    """For an object that is being deleted, or asks for nothing any more. Gives what it still waits for."""
+    ours = proxy.device_names | {state.name.hostname for state in seen.held}
+    if seen.request.member:  # An earlier run may have released the name, and failed to say so.
+        ours.add(seen.request.member.hostname.lower())
+    shown = dig(plan.subject, "status", "loadBalancer", "ingress") or [{}]
+    if hostnames.label_of(shown[0].get("hostname", "")) in ours - {""}:  # Its next controller may have been quicker.
+        plan.report(loadBalancer={"ingress": None})
+    unfinished = most_pressing(_release_all(plan, seen), standalone.teardown(plan, proxy))
+    if not unfinished:
+        plan.remove_finalizers(*_GROUP_FINALIZERS, well_known.FINALIZER)
+    return unfinished
+
+
+def finish_import(plan: Plan, seen: Membership) -> None:
+    """Ends every plan of a Service or Ingress: store the claims that were rebuilt, and drop 0.1.0's record."""
+    for state in seen.held:
+        if state is not seen.wanted or seen.obstacle:  # Otherwise `join_group` has written it.
+            plan.steps += state.repair()
+    if seen.import_failure:
+        plan.retry = True
+    else:
+        plan.patch({"metadata": {"annotations": {well_known.APPLIED: None}}})
+
+
+def _against_tailnet(
+    plan: Plan, seen: Membership, wanted: NameState, claim: NameClaim, exposure: Exposure
+) -> tuple[NameClaim, list[Step]]:
+    lookup = seen.lookups.get(wanted.name)
+    if lookup is None:
+        return claim, []
+    found, owner = lookup.value, owners.Owner(seen.ids)
+    writes = owners.join(claim.tailnet, claim.service, found, owner, exposure.ports, exposure.tags)
+    if found and found.addrs and not writes:
+        return msgspec.structs.replace(claim, addresses=found.addrs, digest=seen.wanted_digest(exposure)), []
+    plan.recheck = True  # Writes have no precondition, so only a later read shows that no other cluster undid ours.
+    return msgspec.structs.replace(claim, digest=""), writes
+
+
+def _release_all(plan: Plan, seen: Membership) -> Problem | None:
+    if seen.import_failure:
+        return seen.import_failure
+    member = seen.request.member
+    for state in seen.names.values():  # Its group may have been quicker to find a name that has no claim.
+        if member and member.has_finalizer and state.owner and state.owner.kind == tasks.ABANDONED_CLAIMS:
+            return waiting(f"waiting for the hostname {state.name.hostname} to be released")
+    return _release(plan, seen)
+
+
+def _release(plan: Plan, seen: Membership, kept_domain: str = "") -> Problem | None:
+    releases = seen.releases
+    if obstacle := claims.release_obstacle(plan, releases, seen.ids, seen.settings):
+        return obstacle
+    steps = claims.leave_tailnet(releases, seen.ids)
+    steps += certificates.remove(seen.children, kept_domain=kept_domain)
+    steps += claims.delete_claims(releases)
+    if steps:
+        plan.assert_subject_unchanged(seen.key)
+        plan.steps += steps
+    return None
+
+
+def _warn_of_own_class(plan: Plan, exposure: Exposure) -> None:
+    subject = plan.subject
+    if subject and (annotations_of(subject) | labels_of(subject)).get(well_known.PROXY_CLASS):
+        message = f"its own class is ignored: ProxyGroup {exposure.group} has one for all"
+        plan.warn(warning(message, intent.class_field(subject), reason="ProxyClassIgnored"))

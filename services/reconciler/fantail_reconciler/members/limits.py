@@ -1,0 +1,23 @@
+"""How much a group holds. It names the limit beside each member that it refuses, and the member explains it."""
+
+from fantail.problems import Problem, warning
+from fantail.view import View
+from fantail_kinds import queries
+
+POD_PORTS = range(10_000, 11_000)
+LARGEST_CONFIG = 900 << 10  # A replica's state Secret holds a copy, and needs room for the rest.
+
+PORTS, SIZE = "ports", "size"
+
+_EXPLANATIONS = {
+    PORTS: f"a ProxyGroup has {len(POD_PORTS):,} ports, and they are in use",
+    SIZE: f"a ProxyGroup's config is limited to {LARGEST_CONFIG >> 10} KiB, of a ConfigMap's 1 MiB",
+}
+
+
+async def observe(view: View, group: str, entry: str) -> Problem | None:
+    limit = await view.first(queries.limit_reached(group, entry))
+    if limit not in _EXPLANATIONS:
+        return None
+    message = f"it does not fit: {_EXPLANATIONS[limit]}"
+    return warning(message, reason="ProxyGroupFull", fix="move some members to another ProxyGroup")

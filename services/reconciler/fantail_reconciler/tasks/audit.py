@@ -1,0 +1,154 @@
+"""A periodic look at one tailnet, for what was deleted or changed there behind our back.
+
+A listing may be empty or partial, so it only raises suspicions: each is confirmed by a direct read.
+And the audit deletes nothing there. It restarts a proxy, which then asks for a key, or has a member claim again.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from fantail import well_known
+from fantail.conditions import Event
+from fantail.index import named
+from fantail.objects import Key, Object, annotations_of, key_of, name_of, to_json
+from fantail.plan import Plan
+from fantail.problems import Problem
+from fantail.steps import Delete, Patch
+from fantail.tailnet.model import Device, TailscaleService
+from fantail_kinds import claims, queries
+from fantail_kinds.claims import NameClaim
+from fantail_kinds.parents import parent_of
+from fantail_reconciler import access, identity
+from fantail_reconciler.context import RunContext
+from fantail_reconciler.members import owners
+
+MOST_RESTARTS = 3
+MOST_RECLAIMS = 50
+
+
+class OurDevice(NamedTuple):
+    parent: Key
+    pod: Key
+    tags: str  # Those that it was last given.
+
+
+@dataclass
+class Snapshot:
+    seconds: int | None  # Until the next one.
+    subject: Object | None = None
+    failure: Problem | None = None
+    orphaned_pods: list[tuple[Object, Object | None]] = field(default_factory=list)  # Each with its parent.
+    retagged: list[tuple[Object, Device, str]] = field(default_factory=list)
+    disturbed: list[tuple[Object, NameClaim]] = field(default_factory=list)  # Each with its ConfigMap.
+    api_servers: list[Key] = field(default_factory=list)
+
+
+async def observe(context: RunContext, key: Key) -> Snapshot:
+    tailnet = key.name
+    found = await access.observe(context, tailnet)
+    if found.unusable or not found.is_verified:
+        return Snapshot(None)
+    about = Key("Tailnet", "", tailnet) if tailnet else identity.config_map(context.settings)
+    seen = Snapshot(context.settings.audit_seconds, await _get_untracked(context, about))
+    ours = await _our_devices(context, tailnet)  # Before the listing, which must not be the older of the two.
+    listing = await context.ask(tailnet, lambda client: client.list_devices())
+    if listing.value is None:
+        seen.failure = listing.problem()
+        return seen
+    await _audit_devices(context, seen, tailnet, ours, {device.node_id: device for device in listing.value})
+    await _audit_services(context, seen, tailnet)
+    for group in await context.read_untracked(queries.every("ProxyGroup")):
+        spec = group.obj["spec"]
+        if spec["type"] == "kube-apiserver" and spec.get("tailnet", "") == tailnet:
+            seen.api_servers.append(key_of(group.obj))
+    return seen
+
+
+async def _get_untracked(context: RunContext, key: Key) -> Object | None:
+    return next((found.obj for found in await context.read_untracked(named(key))), None)
+
+
+async def _our_devices(context: RunContext, tailnet: str) -> dict[str, OurDevice]:
+    """By node ID. A group's config Secrets have the tags, and its state Secrets the devices."""
+    namespace = context.settings.namespace
+    secrets = [(one, parent_of(one.obj, namespace)) for one in await context.read_untracked(queries.PROXY_SECRETS)]
+    tags = {}
+    for secret, parent in secrets:
+        annotations = annotations_of(secret.obj)
+        if well_known.TAGS in annotations and annotations.get(well_known.TAILNET, "") == tailnet:
+            tags[parent] = annotations[well_known.TAGS]
+    return {
+        secret.node_id: OurDevice(parent, Key("Pod", namespace, name_of(secret.obj)), tags[parent])
+        for secret, parent in secrets
+        if parent and parent in tags and secret.node_id and secret.refused_key_digest is None
+    }
+
+
+async def _audit_devices(
+    context: RunContext, seen: Snapshot, tailnet: str, ours: dict[str, OurDevice], listed: dict[str, Device]
+) -> None:
+    present, absent = ours.keys() & listed.keys(), sorted(ours.keys() - listed.keys())
+    for node_id in present:
+        is_retagged = set(listed[node_id].tags) != set(ours[node_id].tags.split(","))
+        if is_retagged and (parent := await _get_untracked(context, ours[node_id].parent)):
+            seen.retagged.append((parent, listed[node_id], ours[node_id].tags))
+    # When all are absent, credentials for the wrong tailnet are likelier than a purge. One Pod tells which.
+    count = MOST_RESTARTS if present else 1
+    start = int(context.now) % len(absent) if absent else 0
+    for node_id in (absent[start:] + absent[:start])[:count]:
+        pod = await _get_untracked(context, ours[node_id].pod)
+        if pod and await _is_gone(context, tailnet, node_id):
+            await context.find(queries.device(node_id))  # Once it has been replaced, the next few follow at once.
+            seen.orphaned_pods.append((pod, await _get_untracked(context, ours[node_id].parent)))
+
+
+async def _is_gone(context: RunContext, tailnet: str, node_id: str) -> bool:
+    device = await context.ask(tailnet, lambda client: client.get_device(node_id))
+    return device.value is None and not device.error
+
+
+async def _audit_services(context: RunContext, seen: Snapshot, tailnet: str) -> None:
+    stored = await context.read_untracked(queries.claims_in(tailnet))
+    settled = [(one.obj, one.claim) for one in stored if one.claim and one.claim.digest]
+    if not settled or not (ids := await identity.observe(context)):
+        return
+    listing = await context.ask(tailnet, lambda client: client.list_services())
+    if listing.value is None:
+        seen.failure = listing.problem()
+        return
+    listed = {service.name: service for service in listing.value}
+    suspects = [(obj, claim) for obj, claim in settled if not _is_intact(listed.get(claim.service), claim, ids)]
+    for obj, claim in suspects[:MOST_RECLAIMS]:
+        found = await owners.look_up(context, tailnet, claim.service)
+        if not found.is_inconclusive and not _is_intact(found.value, claim, ids):
+            seen.disturbed.append((obj, claim))
+
+
+def _is_intact(service: TailscaleService | None, claim: NameClaim, ids: list[str]) -> bool:
+    if service is None or not owners.Owner(ids).owns(service) or service.addrs != claim.addresses:
+        return False
+    is_shared = len(owners.references(service)) > 1  # Clusters that disagree must not take turns.
+    return is_shared or claims.digest_of(ids[0], service.ports, service.tags) == claim.digest
+
+
+def plan(seen: Snapshot) -> Plan:
+    plan = Plan(subject=seen.subject, again=seen.seconds)
+    if seen.failure:
+        plan.retry = True
+        plan.not_ready(seen.failure.prefixed("cannot check the tailnet: "), "AuditFailed")
+    else:
+        plan.wakes = seen.api_servers
+    for pod, parent in seen.orphaned_pods:
+        plan.steps.append(Delete(pod))
+        deleted = f"the device of Pod {name_of(pod)} was deleted from the tailnet"
+        if parent:
+            plan.other_events.append((parent, Event("DeviceDeleted", f"{deleted}, so the Pod is restarted to join again")))
+    for parent, device, tags in seen.retagged:
+        differs = f"device {device.name} has the tags {','.join(device.tags) or 'none'}, not {tags}"
+        plan.other_events.append((parent, Event("TagsDiffer", f"{differs}; only an edit retags it")))
+    for config_map, claim in seen.disturbed:
+        unverified = msgspec.structs.replace(claim, digest="")
+        plan.steps.append(Patch(config_map, {"data": {claims.FILE: to_json(unverified)}}))
+    return plan

@@ -1,0 +1,1 @@
+"""Keeps `python -m fantail.api.crds` working."""

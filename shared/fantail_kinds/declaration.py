@@ -1,0 +1,135 @@
+"""What can be said of a resource. Watches, paths, CRDs, rights and the command line's kinds all derive from this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from fantail import well_known
+from fantail.index import Projection
+from fantail.messages import Lane
+from fantail.objects import Key, Object
+from fantail.settings import ProxySettings
+from fantail_kinds import GROUP, VERSION
+
+CUSTOM_API_VERSION = f"{GROUP}/{VERSION}"
+
+Scope = Literal["cluster", "proxies"]  # Everywhere, or in the proxies' namespace.
+Component = Literal["watcher", "reconciler", "status", "k8s-proxy-config"]
+
+# Takes an object and the parent that its labels name. Outside the proxies' namespace, labels name none.
+Indexer = Callable[[Object, Key | None, ProxySettings], Projection | None]
+
+
+class Watch(NamedTuple):
+    scope: Scope
+    labels: str = ""
+    fields: str = ""  # `{namespace}` stands for the proxies'.
+    for_konnectivity: bool = False  # Only while that is turned on.
+
+
+class Right(NamedTuple):
+    component: Component
+    scope: Scope
+    verbs: tuple[str, ...]
+    subresource: str = ""
+    name: str = ""
+    for_konnectivity: bool = False
+
+
+WATCH_EVERYWHERE = Watch("cluster")
+WATCH_PROXIES = Watch("proxies")
+WRITE_CHILDREN = Right("reconciler", "proxies", ("create", "patch", "delete"))
+READ_CHILDREN_LIVE = Right("reconciler", "proxies", ("get",))
+# Some clusters ask for this before a child may block its owner's deletion.
+OWN_CHILDREN = Right("reconciler", "cluster", ("update",), "finalizers")
+
+
+class Column(msgspec.Struct, frozen=True, rename="camel"):
+    """A column of `kubectl get`."""
+
+    name: str
+    json_path: str
+    type: str = "string"
+
+
+AGE = Column("Age", ".metadata.creationTimestamp", "date")
+
+
+class Crd(NamedTuple):
+    description: str
+    spec: Any  # A struct type, annotated with any rules that span its fields.
+    status: type[msgspec.Struct]
+    columns: tuple[Column, ...]
+    requires_metadata: bool = False
+
+
+class ReadyCondition(NamedTuple):
+    type: str
+    waiting_reasons: tuple[str, ...] = ()  # Those of its problems that pass by themselves.
+
+    @property
+    def column(self) -> Column:
+        return Column("Status", f'.status.conditions[?(@.type == "{self.type}")].reason')
+
+
+class ParentLabels(NamedTuple):
+    """Children name their parent in the `tailscale.com/parent-resource` labels."""
+
+    type: str
+    has_namespace: bool = False  # The official operator sets that label on a Connector's children too, empty.
+    metrics_types: tuple[str, ...] = ()  # Metrics Services name it in labels of their own. We write the first.
+
+    def of(self, parent: Key) -> dict[str, str]:
+        labels = {
+            well_known.MANAGED: "true",
+            well_known.PARENT_NAME: well_known.label_value(parent.name),
+            well_known.PARENT_TYPE: self.type,
+        }
+        if self.has_namespace:
+            labels[well_known.PARENT_NAMESPACE] = parent.namespace
+        return labels
+
+
+class AppLabels(NamedTuple):
+    """Children name their parent in the `app.kubernetes.io` labels."""
+
+    name: str
+
+    def of(self, parent: Key) -> dict[str, str]:
+        return {
+            "app.kubernetes.io/name": self.name,
+            "app.kubernetes.io/instance": well_known.label_value(parent.name),
+            "app.kubernetes.io/managed-by": "tailscale-operator",
+        }
+
+
+def _no_references(_obj: Object, _settings: ProxySettings) -> list[Key]:
+    return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resource:
+    kind: str
+    plural: str
+    api_version: str = CUSTOM_API_VERSION
+    namespaced: bool = True
+    short_name: str = ""
+    crd: Crd | None = None  # If Fantail ships it.
+    is_optional: bool = False  # A cluster may not serve it. One with a CRD is always optional.
+
+    watches: tuple[Watch, ...] = ()
+    index: Indexer | None = None
+    rights: tuple[Right, ...] = ()  # Besides those that its watches and its lane imply.
+
+    # The rest is for a resource that has a controller.
+    lane: Lane | None = None
+    ready: ReadyCondition | None = None
+    finalizers: tuple[str, ...] = ()
+    child_labels: ParentLabels | AppLabels | None = None
+    references: Callable[[Object, ProxySettings], list[Key]] = _no_references  # What `fantail why` follows.
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]

@@ -1,0 +1,48 @@
+"""What Services and Ingresses share as members of groups."""
+
+from fantail import well_known
+from fantail.index import Part, part
+from fantail.objects import Object, annotations_of, created_at, dig, finalizers_of, is_deleting, key_of, uid_of
+from fantail_kinds import intent, queries
+from fantail_kinds.exposure import AppliedRecord, Exposure, Member
+from fantail_kinds.intent import Intent
+
+
+def concerns_us(obj: Object, asked: Intent) -> bool:
+    """Whether it asks for something, or still bears our marks. Any other object causes no run."""
+    annotations = annotations_of(obj)
+    conditions = dig(obj, "status", "conditions") or []
+    return (
+        asked is not None
+        or well_known.PROXY_GROUP in annotations
+        or well_known.APPLIED in annotations
+        or annotations.get(intent.EXPOSE, "false") != "false"
+        or any(name.startswith("tailscale.com/") for name in finalizers_of(obj))
+        or any(condition["type"].startswith("Tailscale") for condition in conditions)
+    )
+
+
+def member_of(obj: Object, asked: Intent, hostname: str, finalizer: str) -> Member | None:
+    """None for an object that has nothing to do with ingress groups."""
+    record = well_known.read_record(obj, well_known.APPLIED, AppliedRecord)
+    if record and record.uid != uid_of(obj):  # It came along with a copied manifest.
+        record = None
+    has_finalizer = finalizer in finalizers_of(obj)
+    asks_for_group = isinstance(asked, intent.Exposed) and asked.group
+    if not (asks_for_group or has_finalizer or record):
+        return None
+    is_leaving = is_deleting(obj) or asked is None
+    return Member(key_of(obj), created_at(obj), is_leaving, has_finalizer, intent.group_of(obj), hostname, record)
+
+
+def ingress_group_parts(member: Member | None, exposure: Exposure | None) -> dict[str, Part]:
+    parts = {}
+    if member:
+        hostnames = [member.hostname, member.record.hostname] if member.record else [member.hostname]
+        parts["member"] = part(member, queries.member(member.key), *map(queries.members_naming, hostnames))
+    if member and member.record and member.record.tailnet:  # Until its claim has been stored.
+        parts["tailnet"] = part(member.key, queries.users_of(member.record.tailnet))
+    if exposure:
+        by_group, by_name = queries.exposures_on(exposure.group), queries.exposures_named(exposure.hostname)
+        parts["exposure"] = part(exposure, by_group, by_name, queries.exposure_of(exposure.owner))
+    return parts

@@ -1,0 +1,208 @@
+"""What a run can ask the watcher. Each query says what it returns."""
+
+from fantail.index import Query, Stored, named_as
+from fantail.objects import Key
+from fantail.well_known import label_value
+from fantail_kinds import views
+from fantail_kinds.claims import ServiceName, StoredClaim
+from fantail_kinds.exposure import EgressRequest, Exposure, Member
+
+# Users' objects
+
+
+def outline(kind: str, name: str) -> Query[Stored]:
+    """A custom object without its status, which is ours and need not wake those who depend on it."""
+    return Query(f"outline {kind} {name}", Stored)
+
+
+def every(kind: str, namespace: str = "") -> Query[Stored]:
+    """The outlines of all objects of a custom kind."""
+    return Query(f"every {kind} {namespace}", Stored)
+
+
+def served(kind: str) -> Query[bool]:
+    """One answer while the cluster has this kind's CRD."""
+    return Query(f"served {kind}", bool)
+
+
+def backend(service: Key) -> Query[views.Backend]:
+    """A Service's addresses and ports alone, so that its status wakes nobody."""
+    return Query(f"backend {service.namespace} {service.name}", views.Backend)
+
+
+def backend_at(cluster_ip: str) -> Query[views.Backend]:
+    return Query(f"ip {cluster_ip}", views.Backend)
+
+
+def endpoints_of(service: Key) -> Query[views.Endpoints]:
+    return Query(f"endpoints {service.namespace} {service.name}", views.Endpoints)
+
+
+def tenant_control_plane(key: Key) -> Query[views.TenantControlPlane]:
+    return named_as(key, views.TenantControlPlane)
+
+
+NODES = Query("nodes", views.Node)
+NODE_PORTS = Query("node-ports", views.NodePorts)  # Of every Service.
+
+# Children
+
+
+def children_of(parent: Key) -> Query[Stored]:
+    """The objects whose labels name this parent, apart from its Secrets and Pods."""
+    return Query(f"children {_as_labelled(parent)}", Stored)
+
+
+def secrets_of(parent: Key) -> Query[views.ProxySecret]:
+    return Query(f"secrets {_as_labelled(parent)}", views.ProxySecret)
+
+
+def pods_of(parent: Key) -> Query[views.ProxyPod]:
+    return Query(f"pods {_as_labelled(parent)}", views.ProxyPod)
+
+
+def secret(namespace: str, name: str) -> Query[views.ProxySecret]:
+    return named_as(Key("Secret", namespace, name), views.ProxySecret)
+
+
+def pod(namespace: str, name: str) -> Query[views.ProxyPod]:
+    return named_as(Key("Pod", namespace, name), views.ProxyPod)
+
+
+def pod_refusals(workload: str) -> Query[views.PodRefusal]:
+    return Query(f"refusals {workload}", views.PodRefusal)
+
+
+def given_target(workload: str) -> Query[views.GivenTarget]:
+    return Query(f"target {workload}", views.GivenTarget)
+
+
+def turns_in(proxy_class: str) -> Query[Stored]:
+    """The StatefulSets that take part in a class's rollout."""
+    return Query(f"turns {proxy_class}", Stored)
+
+
+def device(node_id: str) -> Query[bool]:
+    """One answer while a Secret here holds this device."""
+    return Query(f"device {node_id}", bool)
+
+
+def users_of(tailnet: str) -> Query[Key]:
+    """Whatever still needs a Tailnet's credentials to clean up."""
+    return Query(f"users {tailnet}", Key)
+
+
+PROXY_SECRETS = Query("proxy-secrets", views.ProxySecret)  # The config and state of every proxy.
+DNS_SERVICES = Query("dns-services", Stored)  # Proxy Services that can have a DNS record.
+DNS_RECORDED = Query("dns-recorded", Stored)  # Those of them that carry the finalizer of a record.
+NAMESERVER_PODS = Query("nameserver-pods", views.ProxyPod)
+OFFICIAL_PODS = Query("official-pods", str)  # The names of the official operator's, while it runs.
+
+# Groups, as their members see them
+
+
+def replica_pods(group: str) -> Query[views.ProxyPod]:
+    """Only their addresses, and whether they live."""
+    return Query(f"replica-pods {group}", views.ProxyPod)
+
+
+def replica_states(group: str) -> Query[views.ProxySecret]:
+    return Query(f"replica-states {group}", views.ProxySecret)
+
+
+def limit_reached(group: str, entry: str) -> Query[str]:
+    """The limit for which a group has refused an entry."""
+    return Query(f"limit {group} {entry}", str)
+
+
+# Egress groups
+
+
+def egress_requests(group: str) -> Query[EgressRequest]:
+    return Query(f"egress-requests {group}", EgressRequest)
+
+
+def egress_routes(group: str) -> Query[views.EgressRoute]:
+    return Query(f"egress-routes {group}", views.EgressRoute)
+
+
+def egress_entries(group: str) -> Query[views.EgressEntry]:
+    return Query(f"egress-entries {group}", views.EgressEntry)
+
+
+def egress_entry(group: str, route: str) -> Query[views.EgressEntry]:
+    return Query(f"egress-entry {group} {route}", views.EgressEntry)
+
+
+def egress_reports(group: str, entry: str) -> Query[views.EgressReport]:
+    return Query(f"egress-reports {group} {entry}", views.EgressReport)
+
+
+# Ingress groups
+
+
+def member(key: Key) -> Query[Member]:
+    return Query(f"member {key.kind} {key.namespace} {key.name}", Member)
+
+
+def members_naming(hostname: str) -> Query[Member]:
+    """Those that say they want a hostname or have it, rightly or not."""
+    return Query(f"members-naming {hostname.lower()}", Member)
+
+
+def exposures_on(group: str) -> Query[Exposure]:
+    return Query(f"exposures {group}", Exposure)
+
+
+def exposures_named(hostname: str) -> Query[Exposure]:
+    return Query(f"exposures-named {hostname.lower()}", Exposure)
+
+
+def exposure_of(owner: Key) -> Query[Exposure]:
+    return Query(f"exposure {owner.kind} {owner.namespace} {owner.name}", Exposure)
+
+
+def claim(namespace: str, name: ServiceName) -> Query[StoredClaim]:
+    return named_as(Key("ConfigMap", namespace, name.config_map), StoredClaim)
+
+
+def claims_of(owner: Key) -> Query[StoredClaim]:
+    return Query(f"claims-of {owner.kind} {owner.namespace} {owner.name}", StoredClaim)
+
+
+def claims_on(group: str) -> Query[StoredClaim]:
+    return Query(f"claims-on {group}", StoredClaim)
+
+
+def claims_in(tailnet: str) -> Query[StoredClaim]:
+    return Query(f"claims-in {tailnet}", StoredClaim)
+
+
+def ingress_entries(group: str) -> Query[views.IngressEntry]:
+    return Query(f"ingress-entries {group}", views.IngressEntry)
+
+
+def entries_named(hostname: str) -> Query[views.IngressEntry]:
+    """Those of every group."""
+    return Query(f"entries-named {hostname.lower()}", views.IngressEntry)
+
+
+def entries_forwarding_to(cluster_ip: str) -> Query[views.IngressEntry]:
+    return Query(f"entries-to {cluster_ip}", views.IngressEntry)
+
+
+def ingress_reports(group: str) -> Query[views.IngressReport]:
+    return Query(f"ingress-reports {group}", views.IngressReport)
+
+
+def advertisers(group: str, service: str) -> Query[str]:
+    """The names of the replicas that advertise a Tailscale Service."""
+    return Query(f"advertisers {group} {service}", str)
+
+
+def certificates_named(hostname: str) -> Query[views.ProxySecret]:
+    return Query(f"certificates {hostname.lower()}", views.ProxySecret)
+
+
+def _as_labelled(parent: Key) -> str:
+    return f"{parent.kind} {parent.namespace} {label_value(parent.name)}"

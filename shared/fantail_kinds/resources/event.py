@@ -1,0 +1,43 @@
+"""Event: ours tell of problems, and the StatefulSet controller's tell why a Pod was not created."""
+
+from fantail.index import WHOLE, Projection, part
+from fantail.objects import Key, Object, created_at
+from fantail.problems import warning
+from fantail.redaction import redact
+from fantail.settings import ProxySettings
+from fantail_kinds import queries
+from fantail_kinds.declaration import Resource, Right, Watch
+from fantail_kinds.resources.pod import POD_FAILING
+from fantail_kinds.views import PodRefusal
+
+
+def index(event: Object, _parent: Key | None, settings: ProxySettings) -> Projection | None:
+    about = event["involvedObject"]
+    if event.get("reason") != "FailedCreate" or about.get("kind") != "StatefulSet":
+        return None
+    cause = redact(event.get("message", ""))
+    problem = warning(f"cannot be created: {cause}", reason=POD_FAILING, fix=_fix(cause, settings.namespace))
+    refusal = PodRefusal(about.get("uid", ""), created_at(event), problem)
+    return Projection({WHOLE: part(refusal, queries.pod_refusals(about["name"]))})
+
+
+def _fix(cause: str, namespace: str) -> str:
+    """The Event has only the API server's words for which admission plugin refused."""
+    if "PodSecurity" in cause:
+        return f"kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=privileged --overwrite"
+    if "exceeded quota" in cause:
+        return f"raise the ResourceQuota of namespace {namespace}, or lower the resources in the ProxyClass"
+    return f"remove what the API server objects to, in namespace {namespace} or in the ProxyClass"
+
+
+RESOURCE = Resource(
+    kind="Event",
+    plural="events",
+    api_version="v1",
+    watches=(Watch("proxies", fields="reason=FailedCreate"),),
+    index=index,
+    rights=(
+        Right("status", "cluster", ("get", "create")),
+        Right("reconciler", "proxies", ("get", "create", "patch")),  # To grant them to proxies.
+    ),
+)

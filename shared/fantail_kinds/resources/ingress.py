@@ -1,0 +1,125 @@
+"""Ingress: HTTPS from the tailnet to Services."""
+
+from collections.abc import Iterator
+
+from fantail import well_known
+from fantail.index import WHOLE, Projection, Stored, named, part
+from fantail.objects import Key, Object, annotations_of, created_at, dig, is_deleting, key_of, namespace_of
+from fantail.problems import Field, Problem, invalid
+from fantail.settings import ProxySettings
+from fantail_kinds import intent, members, options
+from fantail_kinds.declaration import WATCH_EVERYWHERE, ParentLabels, Resource
+from fantail_kinds.exposure import Exposure, Member, Path, Serve
+from fantail_kinds.indexing import identity, strip
+from fantail_kinds.intent import Exposed
+
+HOSTNAME_FIELD = ("spec", "tls", 0, "hosts", 0)
+
+# What it asks for
+
+
+def intent_of(ingress: Object, settings: ProxySettings) -> Exposed | None:
+    if dig(ingress, "spec", "ingressClassName") != settings.ingress_class:
+        return None
+    return Exposed(intent.group_of(ingress), hostname_of(ingress))
+
+
+def hostname_of(ingress: Object) -> str:
+    key = key_of(ingress)
+    return _tls_host(ingress).partition(".")[0] or f"{key.namespace}-{key.name}-ingress"
+
+
+def traffic_of(ingress: Object) -> Serve:
+    return Serve(
+        paths=list(_paths(ingress)),
+        tls_host=_tls_host(ingress),
+        serves_http=annotations_of(ingress).get(intent.HTTP_ENDPOINT) == "enabled",
+        redirects_http=intent.is_on(ingress, intent.HTTP_REDIRECT),
+        follows_app_protocol=intent.is_on(ingress, options.APP_PROTOCOL),
+    )
+
+
+def member_of(ingress: Object, asked: Exposed | None) -> Member | None:
+    return members.member_of(ingress, asked, hostname_of(ingress), well_known.GROUP_INGRESS_FINALIZER)
+
+
+def exposure_of(ingress: Object, asked: Exposed | None, settings: ProxySettings) -> Exposure | None:
+    """None unless it is a valid member of an ingress group."""
+    if not (asked and asked.group) or is_deleting(ingress) or group_problems(ingress, settings):
+        return None
+    tags = intent.tags_of(ingress, settings)
+    return Exposure(key_of(ingress), created_at(ingress), asked.group, asked.hostname, tags, traffic_of(ingress))
+
+
+def _tls_host(ingress: Object) -> str:
+    entries = dig(ingress, "spec", "tls") or [{}]
+    hosts = entries[0].get("hosts") or [""]
+    return str(hosts[0])
+
+
+def _paths(ingress: Object) -> Iterator[Path]:
+    namespace = namespace_of(ingress)
+    if default := dig(ingress, "spec", "defaultBackend"):
+        yield _path(("spec", "defaultBackend"), namespace, "", {"path": "/", "backend": default})
+    for rule_index, rule in enumerate(dig(ingress, "spec", "rules") or []):
+        for path_index, entry in enumerate(dig(rule, "http", "paths") or []):
+            field = ("spec", "rules", rule_index, "http", "paths", path_index)
+            yield _path(field, namespace, rule.get("host", ""), entry)
+
+
+def _path(field: Field, namespace: str, host: str, entry: Object) -> Path:
+    service = entry["backend"].get("service")
+    return Path(
+        field=field,
+        host=host,
+        path=entry.get("path", ""),
+        is_exact=entry.get("pathType") == "Exact",
+        service=Key("Service", namespace, service["name"]) if service else None,
+        port_name=dig(service, "port", "name") or "",
+        port_number=dig(service, "port", "number") or 0,
+    )
+
+
+# Validation
+
+
+def standalone_problems(ingress: Object, settings: ProxySettings) -> list[Problem]:
+    found = intent.hostname_problems(hostname_of(ingress), HOSTNAME_FIELD, "spec.tls[0].hosts[0]")
+    return found + intent.tag_problems(ingress, settings)
+
+
+def group_problems(ingress: Object, settings: ProxySettings) -> list[Problem]:
+    found = standalone_problems(ingress, settings)
+    entries = dig(ingress, "spec", "tls") or []
+    if len(entries) > 1 or any(len(entry.get("hosts") or []) > 1 for entry in entries):
+        found.append(invalid("an Ingress on a ProxyGroup can have only one TLS entry, with one host", ("spec", "tls")))
+    return found
+
+
+def ignored_annotations(ingress: Object) -> list[Problem]:
+    return intent.ignored_annotations(ingress, (intent.HOSTNAME, intent.TARGET_IP, intent.TARGET_NAME))
+
+
+# Indexing
+
+
+def index(ingress: Object, _parent: Key | None, settings: ProxySettings) -> Projection:
+    key, asked = key_of(ingress), intent_of(ingress, settings)
+    if not members.concerns_us(ingress, asked):
+        return Projection({WHOLE: part(Stored(identity(ingress)), named(key))})
+    parts = members.ingress_group_parts(member_of(ingress, asked), exposure_of(ingress, asked, settings))
+    return Projection({WHOLE: part(Stored(strip(ingress, "spec", "status")), named(key)), **parts}, wakes=(key,))
+
+
+RESOURCE = Resource(
+    kind="Ingress",
+    plural="ingresses",
+    api_version="networking.k8s.io/v1",
+    short_name="ing",
+    watches=(WATCH_EVERYWHERE,),
+    index=index,
+    lane="reconcile",
+    finalizers=(well_known.FINALIZER, well_known.GROUP_INGRESS_FINALIZER),
+    child_labels=ParentLabels("ingress", has_namespace=True, metrics_types=("ingress_resource",)),
+    references=intent.references,
+)

@@ -1,0 +1,37 @@
+"""StatefulSet: every proxy's workload."""
+
+from fantail import well_known
+from fantail.index import Projection, Stored, part
+from fantail.objects import Key, Object, annotations_of, dig, generation_of, name_of, pick
+from fantail.settings import ProxySettings
+from fantail_kinds import queries, tasks
+from fantail_kinds.declaration import WATCH_PROXIES, WRITE_CHILDREN, Resource
+from fantail_kinds.indexing import as_child, identity, strip
+from fantail_kinds.views import GivenTarget
+
+TARGET_FQDN = well_known.TARGET_PREFIX + "ts-tailnet-target-fqdn"
+
+
+def index(stateful_set: Object, parent: Key | None, _settings: ProxySettings) -> Projection:
+    if parent is None:
+        return as_child(identity(stateful_set), None)
+    body = strip(stateful_set, "spec")
+    if dig(stateful_set, "status", "observedGeneration") == generation_of(stateful_set):
+        body["status"] = pick(stateful_set["status"], "updateRevision")
+    projection = as_child(body, parent)
+    if fqdn := annotations_of(dig(stateful_set, "spec", "template")).get(TARGET_FQDN):
+        projection.parts["target"] = part(GivenTarget(fqdn), queries.given_target(name_of(stateful_set)))
+    if turn := well_known.read_record(stateful_set, well_known.ROLLOUT, tasks.Turn):
+        projection.parts["turn"] = part(Stored(strip(stateful_set)), queries.turns_in(turn.proxy_class))
+        return projection._replace(wakes=(parent, tasks.rollout(turn.proxy_class)))
+    return projection
+
+
+RESOURCE = Resource(
+    kind="StatefulSet",
+    plural="statefulsets",
+    api_version="apps/v1",
+    watches=(WATCH_PROXIES,),
+    index=index,
+    rights=(WRITE_CHILDREN,),
+)

@@ -1,0 +1,51 @@
+"""Keys that stand for no single object. Each has a controller, as a kind does."""
+
+import msgspec
+
+from fantail.objects import Key
+from fantail_kinds.declaration import ParentLabels
+
+INSTALLATION = Key("Installation", "", "fantail")
+DNS_RECORDS = Key("DNSRecords", "", "dnsrecords")
+
+ABANDONED_CLAIMS = "AbandonedClaims"
+AUDIT = "Audit"
+GATES = "Gates"
+POLICIES = "Policies"
+ROLLOUT = "Rollout"
+
+KINDS = (INSTALLATION.kind, DNS_RECORDS.kind, ABANDONED_CLAIMS, AUDIT, GATES, POLICIES, ROLLOUT)
+CHILD_LABELS = {INSTALLATION.kind: ParentLabels("installation")}
+
+
+def abandoned_claims(group: str) -> Key:
+    return Key(ABANDONED_CLAIMS, "", group)
+
+
+def audit(tailnet: str) -> Key:
+    return Key(AUDIT, "", tailnet)
+
+
+def gates(group: str) -> Key:
+    return Key(GATES, "", group)
+
+
+def policies(namespace: str) -> Key:
+    return Key(POLICIES, "", namespace)
+
+
+def rollout(proxy_class: str) -> Key:
+    return Key(ROLLOUT, "", proxy_class)
+
+
+PERMANENT = frozenset([INSTALLATION, DNS_RECORDS, audit("")])  # They run though no object wakes them.
+
+
+class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The `fantail/rollout` annotation: a StatefulSet's place in its class's rollout."""
+
+    proxy_class: str
+    batch: int
+    queued: int = 0  # When.
+    granted: int = 0  # When.
+    is_untaken: bool = False  # It was granted, but the new template has not been written yet.
