@@ -15,10 +15,11 @@ from aiohttp import web
 
 from fantail_sandbox.control_plane import Listen
 from fantail_sandbox.objects import Object
-from fantail_sandbox.tailnet import SUFFIX, Tailnet, addresses
+from fantail_sandbox.tailnet import Tailnet, addresses
 
 TAG = re.compile(r"tag:[a-zA-Z][a-zA-Z0-9-]*")
 FOREIGN_TAG = "tag:not-ours"  # Well formed, but the credentials do not own it.
+CLIENT_TAG = "tag:k8s-operator"  # The credentials' own. It owns every other tag, but not itself.
 
 
 class Call(NamedTuple):
@@ -32,6 +33,12 @@ class Call(NamedTuple):
 
 Outage = int | Literal["html", "hang"] | None
 Hook = Callable[[Call], Awaitable[web.Response | None]]
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 def refusal(status: int, message: str) -> web.Response:
@@ -56,6 +63,7 @@ class TailnetApi:
         self.latency, self.outage, self.hook = 0.0, None, None
         for tailnet in self.tailnets.values():
             tailnet.restore_secret()
+            tailnet.reset_switches()
 
     def clear(self) -> None:
         self.calls.clear()
@@ -112,13 +120,21 @@ def _serve(tailnet: Tailnet, method: str, path: list[str], text: bytes) -> web.R
         body = json.loads(text or "{}")
     except ValueError:
         return refusal(400, "the body is not JSON")
-    tags = body.get("tags") or body.get("capabilities", {}).get("devices", {}).get("create", {}).get("tags") or []
-    if invalid := [tag for tag in tags if not TAG.fullmatch(tag) or tag == FOREIGN_TAG]:
-        return refusal(400, f"requested tags {invalid} are invalid or not permitted")
     try:
         return web.json_response(ROUTES[path[0]](tailnet, method, path[1:], body))
+    except _Refusal as refused:
+        return refusal(refused.status, str(refused))
     except KeyError:
         return refusal(404, "not found")
+
+
+def _check_tags(request: Object) -> None:
+    """Tags must be exactly the client's, or all owned by it (Tailscale's trust-credentials reference)."""
+    tags = request.get("tags") or []
+    if set(tags) == {CLIENT_TAG}:
+        return
+    if unowned := [tag for tag in tags if not TAG.fullmatch(tag) or tag in (FOREIGN_TAG, CLIENT_TAG)]:
+        raise _Refusal(400, f"requested tags [{' '.join(unowned)}] are invalid or not permitted")
 
 
 def _keys(tailnet: Tailnet, method: str, path: list[str], body: Object) -> Object:
@@ -127,13 +143,17 @@ def _keys(tailnet: Tailnet, method: str, path: list[str], body: Object) -> Objec
 
     match method, path:
         case "POST", []:
+            _check_tags(body.get("capabilities", {}).get("devices", {}).get("create", {}))
             return tailnet.mint(body)
         case "GET", []:
             return {"keys": [listed(key) for key in tailnet.unused_keys.values()]}
         case "GET", [key_id]:
-            return listed(tailnet.unused_keys[key_id])
+            return listed(tailnet.unused_keys.get(key_id) or tailnet.revoked_keys[key_id])
         case "DELETE", [key_id]:
-            del tailnet.unused_keys[key_id]
+            # A revoked key gives 404 (tailscale/terraform-provider-tailscale PR 61) or 500 (tailscale/tailscale#5897).
+            if key_id in tailnet.revoked_keys and tailnet.revoked_key_status == 500:
+                raise _Refusal(500, "internal server error")
+            tailnet.revoke(key_id)
             return {}
     raise KeyError(path)
 
@@ -141,38 +161,79 @@ def _keys(tailnet: Tailnet, method: str, path: list[str], body: Object) -> Objec
 def _device(tailnet: Tailnet, method: str, path: list[str], body: Object) -> Object:
     match method, path:
         case "GET", [node_id]:
-            return tailnet.devices[node_id]
+            return tailnet.devices.get(node_id) or tailnet.shared_devices[node_id]
         case "DELETE", [node_id]:
             del tailnet.devices[node_id]
         case "POST", [node_id, "tags"]:
+            _check_tags(body)
             tailnet.devices[node_id]["tags"] = body["tags"]
         case "POST", [node_id, "name"]:
-            tailnet.devices[node_id]["name"] = f"{body['name'].split('.')[0]}.{SUFFIX}"
+            tailnet.rename(tailnet.devices[node_id], body["name"].partition(".")[0])
         case _:
             raise KeyError(path)
     return {}
 
 
+def _devices(tailnet: Tailnet, method: str, path: list[str], body: Object) -> Object:
+    # The listing includes devices that are shared in (`isExternal` in Tailscale's API reference).
+    return {"devices": [*tailnet.devices.values(), *tailnet.shared_devices.values()]}
+
+
 def _services(tailnet: Tailnet, method: str, path: list[str], body: Object) -> Object:
+    _check_services_scope(tailnet)
     match method, path:
         case "GET", []:
+            # A tailnet with no Services may answer as if the scope were missing (tailscale/tailscale PR 19881).
+            if tailnet.empty_services_404 and not tailnet.services:
+                raise _Refusal(404, "not found")
             return {"vipServices": list(tailnet.services.values())}
         case "GET", [name]:
-            return tailnet.services[name]
+            return _existing_service(tailnet, name)
         case "PUT", [name]:
+            if tailnet.has_device_named(name):  # As the admin console is answered (tailscale/tailscale#17693).
+                raise _Refusal(409, "name is in use but is not a service")
+            _check_tags(body)
+            # It is replaced whole: a field that is left out, such as `displayName`, is lost.
             tailnet.services[name] = body | {"addrs": addresses(name)}
             return tailnet.services[name]
         case "DELETE", [name]:
+            _existing_service(tailnet, name)
             del tailnet.services[name]
             return {}
     raise KeyError(path)
+
+
+def _service_hosts(tailnet: Tailnet, method: str, path: list[str], body: Object) -> Object:
+    """`listServiceHosts` in Tailscale's OpenAPI schema."""
+    _check_services_scope(tailnet)
+    match method, path:
+        case "GET", [name, "devices"]:
+            _existing_service(tailnet, name)
+            hosts = [
+                {"stableNodeID": node_id, "approvalLevel": tailnet.approval_level(name, node_id), "configured": "ready"}
+                for node_id in tailnet.hosts(name)
+            ]
+            return {"hosts": hosts}
+    raise KeyError(path)
+
+
+def _check_services_scope(tailnet: Tailnet) -> None:
+    if not tailnet.has_services_scope:  # Not a 403 (tailscale/tailscale#19471).
+        raise _Refusal(404, "not found")
+
+
+def _existing_service(tailnet: Tailnet, name: str) -> Object:
+    if tailnet.has_device_named(name):  # Not a 404 (tailscale/tailscale#19922).
+        raise _Refusal(400, "name exists but is not a service")
+    return tailnet.services[name]
 
 
 ROUTES: dict[str, Callable[[Tailnet, str, list[str], Object], Object]] = {
     "keys": _keys,
     "device": _device,
     "vip-services": _services,
-    "devices": lambda tailnet, *_: {"devices": list(tailnet.devices.values())},
+    "services": _service_hosts,
+    "devices": _devices,
     "settings": lambda *_: {"httpsEnabled": True},
 }
 

@@ -1,6 +1,7 @@
 """The control server's decisions, made from the simulated Tailscale API's own keys, devices and Services.
 
-The policy allows everything and approves every route. The companion ends Noise in front of this.
+The policy allows everything and approves every route, but a Service's host only if the tailnet does.
+The companion ends Noise in front of this.
 """
 
 import base64
@@ -37,8 +38,12 @@ class Member:
     services: dict[str, bool] = field(default_factory=dict)  # Those it is configured for, and whether advertised.
     streams: int = 0
 
+    @property
+    def advertised(self) -> list[str]:
+        return [name for name, active in self.services.items() if active]
+
     def offers(self, tailnet: Tailnet) -> list[str]:
-        hosted = [name for name, active in self.services.items() if active and name in tailnet.services]
+        hosted = [name for name in self.advertised if tailnet.may_host(name, self.device["nodeId"])]
         addresses = [address for name in hosted for address in tailnet.services[name]["addrs"]]
         return [*(self.hostinfo.get("RoutableIPs") or []), *_prefixes(addresses)]
 
@@ -209,6 +214,7 @@ class Coordinator:
         answer = json.loads((await request.read()).partition(b"\r\n\r\n")[2])
         if member := self.members.get(request.match_info["key"]):
             member.services = {one["Name"]: one.get("Active", False) for one in answer.get("VIPServices") or []}
+            self.tailnet.advertise(member.device, member.advertised)
             self._recompute(force=True)
         return web.Response()
 
