@@ -14,6 +14,7 @@ class Operation(StrEnum):
     FIND_USER = "looking up the user"
     CREATE_KEY = "creating an auth key"
     REVOKE_KEY = "revoking an auth key"
+    GET_KEY = "reading an auth key"
     LIST_KEYS = "listing auth keys"
     GET_DEVICE = "reading a device"
     LIST_DEVICES = "listing devices"
@@ -48,6 +49,7 @@ class Call:
     form: Mapping[str, str] | None = None
     secrets: tuple[str, ...] = ()  # To hide, should the server echo them.
     gone: Gone | None = None  # Which refusals mean that the target is not there.
+    hint_for_404: str = ""  # What to check, where a JSON 404 is an error.
 
     @property
     def path(self) -> str:

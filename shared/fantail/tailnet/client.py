@@ -22,7 +22,10 @@ TAILSCALE_URL = "https://controlplane.tailscale.com"
 
 
 class TailnetClient(Protocol):
-    """Methods fail with a `TailnetError`, or with `TimeoutError` when a write would outlive the run's lease."""
+    """Methods fail with a `TailnetError`, or with `TimeoutError` when a write would outlive the run's lease.
+
+    Those that send tags raise `TagsRefused` if the server will not give them.
+    """
 
     url: str
 
@@ -34,7 +37,8 @@ class TailnetClient(Protocol):
 
     async def get_device(self, node_id: str, *, endpoints: bool = False) -> Device | None: ...
 
-    async def list_devices(self) -> list[Device]: ...
+    async def list_devices(self) -> list[Device]:
+        """The tailnet's own devices, without those shared in from others."""
 
     async def delete_device(self, node_id: str) -> None:
         """A missing device counts as deleted."""
@@ -45,22 +49,27 @@ class TailnetClient(Protocol):
     async def rename_device(self, node_id: str, name: str) -> None:
         """Its name no longer follows its hostname afterwards. A missing device counts as renamed."""
 
-    async def get_service(self, name: str) -> TailscaleService | None: ...
+    async def get_service(self, name: str) -> TailscaleService | None:
+        """Raises `NameInUse` if a device has the name."""
 
-    async def list_services(self) -> list[TailscaleService]: ...
+    async def list_services(self) -> list[TailscaleService]:
+        """Also empty without the `services` scope, which the server answers as it may for no Services."""
 
     async def put_service(self, service: TailscaleService) -> TailscaleService:
         """Create or replace, then return what a fresh read shows.
 
         That holds the assigned addresses. The write has no precondition, so it may also show
-        that another cluster has overwritten ours.
+        that another cluster has overwritten ours. Raises `NameInUse` if a device has the name.
         """
 
     async def delete_service(self, name: str) -> None:
-        """A missing Tailscale Service counts as deleted."""
+        """A missing Tailscale Service counts as deleted, also when a device has its name."""
 
     async def check(self) -> None:
-        """Prove the credentials and their scopes by listing keys, devices and, where they exist, Services."""
+        """Prove the credentials by listing keys, devices and, where they exist, Services.
+
+        A missing `services` scope can pass, and then shows at the first write.
+        """
 
 
 def connect(

@@ -18,6 +18,14 @@ class Refused(TailnetError):
     """The request is wrong or not permitted."""
 
 
+class NameInUse(Refused):
+    """A device has the name, so no Tailscale Service can."""
+
+
+class TagsRefused(Refused):
+    """The requested tags are malformed, undefined, or not the credentials' to give."""
+
+
 class RateLimited(TailnetError):
     """The server asked for a pause, of which `retry_after` seconds remain."""
 

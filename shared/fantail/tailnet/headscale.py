@@ -6,7 +6,7 @@ from urllib.parse import quote
 import msgspec
 
 from fantail.tailnet.call import Call, Gone, Operation
-from fantail.tailnet.errors import Refused, TailnetError, Unsupported
+from fantail.tailnet.errors import Refused, TagsRefused, TailnetError, Unsupported
 from fantail.tailnet.model import AuthKey, Device, TailscaleService
 from fantail.tailnet.reply import NewKey, Reply
 from fantail.tailnet.scrub import scrub
@@ -201,7 +201,7 @@ class HeadscaleV1(_NoServices):
         # Folding the case here could grant a tag that nobody asked for.
         if wrong := [tag for tag in tags if tag != tag.lower()]:
             reason = scrub(f"Headscale accepts only lower-case tags, not {', '.join(wrong)}")
-            raise Refused(f"{self._session.subject(operation)}: {reason}")
+            raise TagsRefused(f"{self._session.subject(operation)}: {reason}")
 
 
 def _is_number(text: str) -> bool:

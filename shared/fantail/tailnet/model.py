@@ -1,5 +1,7 @@
 """What a control server holds, in one shape for every flavour."""
 
+from typing import Any
+
 from msgspec import Struct, field
 
 
@@ -33,3 +35,5 @@ class TailscaleService(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tags: list[str] = field(default_factory=list)
     comment: str = ""
     annotations: dict[str, str] = field(default_factory=dict)
+    # Such as `displayName`. A write replaces the whole Tailscale Service, so an update must echo these too.
+    unknown_fields: dict[str, Any] = field(default_factory=dict)

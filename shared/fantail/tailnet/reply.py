@@ -9,8 +9,8 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from fantail.tailnet.call import Call
-from fantail.tailnet.errors import RateLimited, Refused, TailnetError, Unauthorized, Unavailable
+from fantail.tailnet.call import Call, Operation
+from fantail.tailnet.errors import NameInUse, RateLimited, Refused, TagsRefused, TailnetError, Unauthorized, Unavailable
 from fantail.tailnet.model import AuthKey
 from fantail.tailnet.scrub import scrub
 
@@ -19,10 +19,21 @@ T = TypeVar("T")
 MIN_PAUSE, DEFAULT_PAUSE, MAX_PAUSE = 1.0, 5.0, 300.0
 CHECK_THE_URL = "check the control server's URL and API flavour"
 
+# A read says "name exists but...", with 400. A write says "name is in use but...", with 409.
+NAME_IN_USE = r"name (exists|is in use) but is not a service"
+
+_TAKES_TAGS = (Operation.CREATE_KEY, Operation.SET_TAGS, Operation.PUT_SERVICE)
+_TAGS_REFUSED = (
+    r"requested tags .*invalid or not permitted"  # Tailscale, and Headscale when it retags.
+    r"|may not assign tag|tag \S+ is not defined in policy"  # Headscale's /api/v2.
+    r"|invalid tag|tag is invalid|\btags? (must|should) "  # Headscale, for a malformed one.
+)
+
 _STRING = rb'("(?:[^"\\]|\\.)*+"?)'
 _COMMENT = re.compile(_STRING + rb"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + rb"|,(?=\s*[\]}])", re.DOTALL)
 _NOT_JSON = object()
+_MAX_MATCHED = 4096  # Bounds the time that a pattern can take on a huge message.
 
 
 class NewKey(msgspec.Struct):
@@ -72,8 +83,11 @@ class Reply:
         return rule is not None and is_refusal and rule.matches(self.status, self._message())
 
     def decode(self, shape: type[T]) -> T:
+        return self.decode_part(self._json if self._body else None, shape)
+
+    def decode_part(self, part: object, shape: type[T]) -> T:
         try:
-            return msgspec.convert(self._json if self._body else None, shape)
+            return msgspec.convert(part, shape)
         except msgspec.ValidationError as error:
             raise self._error(Unavailable, f"unexpected answer: {self._scrub(str(error))}") from None
 
@@ -95,7 +109,21 @@ class Reply:
             return self._error(Unauthorized, reason)
         if self.status in (404, 405) and not isinstance(self._json, dict):
             reason = f"{reason}; {CHECK_THE_URL}"
-        return self._error(Unavailable if self.status >= 500 or self._is_page() else Refused, reason)
+        elif self.status == 404 and self._call.hint_for_404:
+            reason = f"{reason}; {self._call.hint_for_404}"
+        return self._error(self._error_type(), reason)
+
+    def _error_type(self) -> type[TailnetError]:
+        if self.status >= 500 or self._is_page():
+            return Unavailable
+        if self._says(NAME_IN_USE):
+            return NameInUse
+        if self._call.operation in _TAKES_TAGS and self._says(_TAGS_REFUSED):
+            return TagsRefused
+        return Refused
+
+    def _says(self, pattern: str) -> bool:
+        return re.search(pattern, self._message()[:_MAX_MATCHED], re.IGNORECASE) is not None
 
     def _message(self) -> str:
         if self._json is _NOT_JSON:

@@ -1,21 +1,35 @@
 """Tailscale's /api/v2."""
 
 import re
+from typing import Any
 
 import msgspec
 
 from fantail.tailnet.call import Call, Gone, Operation
-from fantail.tailnet.errors import Unavailable
+from fantail.tailnet.errors import Refused, Unavailable
 from fantail.tailnet.model import AuthKey, Device, TailscaleService
-from fantail.tailnet.reply import NewKey
+from fantail.tailnet.reply import NAME_IN_USE, NewKey, Reply
 from fantail.tailnet.session import Session
 
 _KEYS = "/api/v2/tailnet/-/keys"
+_KEY = _KEYS + "/{id}"
 _DEVICE = "/api/v2/device/{id}"
 _SERVICES = "/api/v2/tailnet/-/vip-services"
 _SERVICE = _SERVICES + "/{name}"
 _GONE = Gone()
 _KEY_GONE = Gone(saying=r"already (been )?(used|revoked|expired)")
+_SERVICE_GONE = Gone(saying=NAME_IN_USE)
+_CHECK_THE_SCOPE = "check that the credentials have the `services` scope"
+_NEVER = "0001-01-01T00:00:00Z"  # Go's zero time.
+
+
+class _Key(msgspec.Struct):
+    invalid: bool = False  # Revoked, used or expired.
+    revoked: str | None = None
+
+    @property
+    def is_usable(self) -> bool:
+        return not self.invalid and self.revoked in (None, "", _NEVER)
 
 
 class _Connectivity(msgspec.Struct):
@@ -31,6 +45,7 @@ class _Device(msgspec.Struct, rename="camel"):
     connected_to_control: bool = False
     last_seen: str | None = None
     client_connectivity: _Connectivity | None = None
+    is_external: bool = False  # Shared in from another tailnet.
 
     def model(self, *, endpoints: bool = False) -> Device:
         connectivity = self.client_connectivity if endpoints else None
@@ -54,8 +69,17 @@ class _Service(msgspec.Struct):
     comment: str | None = None
     annotations: dict[str, str] | None = None
 
-    def model(self) -> TailscaleService:
-        return TailscaleService(**{name: value for name, value in msgspec.structs.asdict(self).items() if value})
+
+def _decode_service(reply: Reply, fields: dict[str, Any]) -> TailscaleService:
+    known = msgspec.structs.asdict(reply.decode_part(fields, _Service))
+    filled = {name: value for name, value in known.items() if value}
+    unknown = {name: value for name, value in fields.items() if name not in known}
+    return TailscaleService(**filled, unknown_fields=unknown)
+
+
+def _encode_service(service: TailscaleService) -> dict[str, Any]:
+    known: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(service, unknown_fields={}))
+    return service.unknown_fields | known
 
 
 # A listing must name its array. Go writes an empty one as null.
@@ -68,7 +92,7 @@ class _Devices(msgspec.Struct):
 
 
 class _Services(msgspec.Struct, rename="camel"):
-    vip_services: list[_Service] | None
+    vip_services: list[dict[str, Any]] | None
 
 
 class KeysAndDevices:
@@ -89,9 +113,23 @@ class KeysAndDevices:
         return reply.decode(NewKey).model()
 
     async def revoke_key(self, key: AuthKey) -> None:
-        if key_id := key.id or _id_within(key.key):
-            call = Call(Operation.REVOKE_KEY, "DELETE", _KEYS + "/{id}", key_id, gone=_KEY_GONE, secrets=(key.key,))
+        key_id = key.id or _id_within(key.key)
+        if not key_id:
+            return
+        call = Call(Operation.REVOKE_KEY, "DELETE", _KEY, key_id, gone=_KEY_GONE, secrets=(key.key,))
+        try:
             await self._session.call(call)
+        except Unavailable as error:
+            # A key that is already revoked can give a 500 (tailscale/tailscale#5897), but so can an outage.
+            if error.status != 500 or not await self._is_known_revoked(key_id):
+                raise
+
+    async def _is_known_revoked(self, key_id: str) -> bool:
+        try:
+            reply = await self._session.call(Call(Operation.GET_KEY, "GET", _KEY, key_id, gone=_GONE))
+            return reply.gone or not reply.decode(_Key).is_usable
+        except (Refused, Unavailable):
+            return False
 
     async def get_device(self, node_id: str, *, endpoints: bool = False) -> Device | None:
         query = {"fields": "all"} if endpoints else {}
@@ -100,7 +138,8 @@ class KeysAndDevices:
 
     async def list_devices(self) -> list[Device]:
         reply = await self._session.call(Call(Operation.LIST_DEVICES, "GET", "/api/v2/tailnet/-/devices"))
-        return [device.model() for device in reply.decode(_Devices).devices or ()]
+        devices = reply.decode(_Devices).devices or ()
+        return [device.model() for device in devices if not device.is_external]
 
     async def delete_device(self, node_id: str) -> None:
         await self._session.call(Call(Operation.DELETE_DEVICE, "DELETE", _DEVICE, node_id, gone=_GONE))
@@ -122,21 +161,24 @@ class KeysAndDevices:
 class Tailscale(KeysAndDevices):
     async def get_service(self, name: str) -> TailscaleService | None:
         reply = await self._session.call(Call(Operation.GET_SERVICE, "GET", _SERVICE, name, gone=_GONE))
-        return None if reply.gone else reply.decode(_Service).model()
+        return None if reply.gone else _decode_service(reply, reply.decode(dict[str, Any]))
 
     async def list_services(self) -> list[TailscaleService]:
-        reply = await self._session.call(Call(Operation.LIST_SERVICES, "GET", _SERVICES))
-        return [service.model() for service in reply.decode(_Services).vip_services or ()]
+        reply = await self._session.call(Call(Operation.LIST_SERVICES, "GET", _SERVICES, gone=_GONE))
+        if reply.gone:  # There are none, or the scope is missing (tailscale/tailscale#19471). Only a write can tell.
+            return []
+        return [_decode_service(reply, fields) for fields in reply.decode(_Services).vip_services or ()]
 
     async def put_service(self, service: TailscaleService) -> TailscaleService:
-        call = Call(Operation.PUT_SERVICE, "PUT", _SERVICE, service.name, json=service)
+        body = _encode_service(service)
+        call = Call(Operation.PUT_SERVICE, "PUT", _SERVICE, service.name, json=body, hint_for_404=_CHECK_THE_SCOPE)
         await self._session.call(call)
         if stored := await self.get_service(service.name):
             return stored
         raise Unavailable(f"{self._session.subject(call.operation)}: it was gone right after being written")
 
     async def delete_service(self, name: str) -> None:
-        await self._session.call(Call(Operation.DELETE_SERVICE, "DELETE", _SERVICE, name, gone=_GONE))
+        await self._session.call(Call(Operation.DELETE_SERVICE, "DELETE", _SERVICE, name, gone=_SERVICE_GONE))
 
     async def check(self) -> None:
         await super().check()
