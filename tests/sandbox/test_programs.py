@@ -1,5 +1,7 @@
 """Finding programs. Shell scripts stand in for Go and nats-server, so nothing is downloaded."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,3 +49,28 @@ def test_a_failed_build_says_so_and_is_redone(tmp_path: Path) -> None:
 
     script(tmp_path / "go", GO.format(status=0))
     assert find("nats-server").read_text() == "built\n"
+
+
+def packages_loaded_by(module: str) -> set[str]:
+    code = f"import sys; before = set(sys.modules); import {module}; print(*set(sys.modules) - before)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    return {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
+
+
+def test_finding_programs_loads_only_the_standard_library() -> None:
+    assert packages_loaded_by("fantail.programs.nats") == {"fantail"}
+    assert packages_loaded_by("fantail_sandbox.programs") == {"fantail", "fantail_sandbox"}
+
+
+def test_starting_services_does_not_load_the_sandbox() -> None:
+    assert "fantail_sandbox" not in packages_loaded_by("fantail_cli.commands.up")
+
+
+@pytest.mark.parametrize("module", ["fantail.programs.conda", "fantail_sandbox.conda"])
+def test_the_conda_installer_reports_a_failure(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, module: str) -> None:
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", (tmp_path / "no-channels").as_uri())
+    command = [sys.executable, "-m", module, str(tmp_path / "prefix"), "etcd"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "no-channels" in done.stderr
+    assert "Traceback" not in done.stderr

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from fantail_sandbox.tether import tether
+from fantail.programs.tether import tether
 from fantail_sandbox.waiting import SandboxError, until
 
 LOOPBACK = "127.0.0.1"

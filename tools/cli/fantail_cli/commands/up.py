@@ -18,10 +18,11 @@ import anyio
 import msgspec
 
 from fantail import nats_server, service
+from fantail.programs.install import ProgramError
+from fantail.programs.nats import find_nats
+from fantail.programs.tether import tether
 from fantail.settings import BAD_SETTING, BadSetting, Settings
 from fantail.telemetry import configure_logging, log
-from fantail_sandbox import programs
-from fantail_sandbox.tether import tether
 
 MODULES = {
     "watcher": "fantail_watcher.service",
@@ -162,8 +163,8 @@ def _stop(children: list[_Child]) -> None:
 
 def _nats_program() -> str:
     try:
-        return str(programs.find(programs.NATS))
-    except programs.ProgramError as error:
+        return str(find_nats())
+    except ProgramError as error:
         raise BadSetting(str(error)) from None
 
 
