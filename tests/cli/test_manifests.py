@@ -69,6 +69,9 @@ SAVED = {
     "JSON array": json.dumps(OBJECTS),
     "JSON stream": "\n".join(map(json.dumps, OBJECTS)),
     "merge key": BOTH.replace("  type: egress", "  <<: {type: egress}"),
+    "JSON stream in UTF-16": "\r\n".join(json.dumps(obj, indent="\t") for obj in OBJECTS).encode("utf-16"),
+    "JSON stream on one line": "\t" + "".join(map(json.dumps, OBJECTS)),
+    "anchor defined again": BOTH.replace("name: exits", "name: &a exits\n  uid: &a egress").replace(": egress", ": *a"),
     "exported": BOTH + "status: {conditions: []}\n",
 }
 
@@ -102,6 +105,18 @@ WRONG = {
     "must be text, not true; put it in quotes": LEDGER.replace("tailnet-ip: 100.64.0.9", "expose: true"),
     "8: error: Service shop/ledger: metadata.annotations[tailscale.com/tailnet-ip]": LEDGER.replace("0.9", "0.999"),
     "7: error: it is not UTF-8 text": LEDGER.encode("latin-1", "replace"),
+    "1: error: it has a control character; save it as UTF-8": BOTH.encode("utf-32"),
+    "7: error: it has a control character": LEDGER.replace('"\n', '\a"\n').encode("utf-16"),
+    "7: error: the value does not fit its tag, !!int": GROUP + "  replicas: !!int two\n",
+    "7: error: the value does not fit its tag, !!null": GROUP + "  replicas: !!null 2\n",
+    "7: error: the alias *a has no finished anchor": GROUP + "  tags: &a [*a]\n",
+    "7: error: a key must be text; if this is a template": GROUP + "  replicas: {{ .Values.replicas }}\n",
+    "3: error: ProxyGroup exits: spec.type: must be one of": "\n\n".join(map(json.dumps, OBJECTS)).replace("egr", "x"),
+    "7: error: ProxyGroup exits: spec.tags: must be a list": GROUP + "  <<: {tags: a}\n",
+    "8: error: ProxyGroup exits: spec.tags: must be a list": GROUP + "  <<: {tags: []}\n  tags: a\n",
+    "spec.type: must be text, not 1; put it in quotes": GROUP.replace("egress", "1"),
+    "spec.replicas: must be at most 2147483647": GROUP + "  replicas: 2147483648\n",
+    'spec.tags[0]: "tag:a\\n" must match ^tag:[a-zA-Z][a-zA-Z0-9-]*$': GROUP + '  tags: ["tag:a\\n"]\n',
     "there is no manifest in it": "# nothing\n",
     "spec[\\x1b[2J]: unknown field": GROUP + '  "\\e[2J": 1\n',
 }
@@ -113,6 +128,22 @@ def test_an_error_names_its_line_and_field(message):
     assert result.exit_code == 1
     assert message in result.stdout
     assert "\x1b" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("[y, N, on, 'y', yEs, ~]", [True, False, True, "y", "yEs", None]),
+        ("[017, 0o17, 0x1f, 1_000, 09, 1e3, 2.0, 2.5]", [15, 15, 31, 1000, 9, 1000, 2, 2.5]),
+        ("[2001-01-01, 1:30, =, <<, 0x_, !!str 1, !other 1]", ["2001-01-01", "1:30", "=", "<<", "0x_", "1", "1"]),
+        ("{80: a}", {"80": "a"}),
+    ],
+)
+def test_values_are_read_as_kubectl_reads_them(tmp_path, written, value):
+    file = tmp_path / "values.yaml"
+    file.write_text(f"value: {written}")
+    [document] = documents.read(str(file))
+    assert json.dumps(document.value) == json.dumps({"value": value})
 
 
 def test_a_class_that_is_not_among_the_files_only_warns():
