@@ -1,6 +1,8 @@
 """`fantail plan -f` reads manifests as people save them, and says where they are wrong."""
 
 import json
+import subprocess
+import sys
 import time
 
 import anyio
@@ -185,13 +187,80 @@ def test_a_missing_file_and_an_empty_folder_are_errors(tmp_path):
     assert "gone.yaml: error: cannot read it: No such file" in result.stdout
 
 
-def test_every_rule_of_the_crds_is_checked():
-    def rules(node):
-        if isinstance(node, dict):
-            yield from node.get("x-kubernetes-validations", [])
-            for child in node.values():
-                yield from rules(child)
+ELASTIC_IP = {"allocationID": "eipalloc-1", "subnetID": "subnet-1"}
+# By the rule's message: a kind, a spec that breaks the rule, and one that does not.
+RULES = {
+    "A Connector needs to have at least one of exit node, subnet router or app connector configured.": (
+        "Connector",
+        {"exitNode": False},
+        {"exitNode": True},
+    ),
+    "The appConnector field is mutually exclusive with exitNode and subnetRouter fields.": (
+        "Connector",
+        {"appConnector": {}, "exitNode": True},
+        {"appConnector": {}, "exitNode": False},
+    ),
+    "The hostname field cannot be specified when replicas is greater than 1.": (
+        "Connector",
+        {"exitNode": True, "hostname": "office", "replicas": 2},
+        {"exitNode": True, "hostname": "office", "replicas": 1},
+    ),
+    "The hostname and hostnamePrefix fields are mutually exclusive.": (
+        "Connector",
+        {"exitNode": True, "hostname": "office", "hostnamePrefix": "office"},
+        {"exitNode": True, "hostname": None, "hostnamePrefix": "office"},
+    ),
+    "spec.aws.elasticIPs must contain at least one entry per replica": (
+        "PeerRelay",
+        {"aws": {"elasticIPs": [ELASTIC_IP]}, "replicas": 2},
+        {"aws": {"elasticIPs": [ELASTIC_IP]}},
+    ),
+    "ServiceMonitor can only be enabled if metrics are enabled": (
+        "ProxyClass",
+        {"metrics": {"enable": False, "serviceMonitor": {"enable": True}}},
+        {"metrics": {"enable": True, "serviceMonitor": {"enable": True}}},
+    ),
+    "S3 storage must be used when deploying multiple Recorder replicas": (
+        "Recorder",
+        {"replicas": 2},
+        {"replicas": 2, "storage": {"s3": {}}},
+    ),
+}
 
-    assert {rule["message"] for rule in rules(admission.schemas()) if "oldSelf" not in rule["rule"]} == set(
-        admission.RULES
-    )
+
+def messages_of_rules(schema):
+    if not isinstance(schema, dict):
+        return set()
+    own = {rule["message"] for rule in schema.get("x-kubernetes-validations", []) if "oldSelf" not in rule["rule"]}
+    return own.union(*map(messages_of_rules, schema.values()))
+
+
+def faults_of(kind, spec):
+    _, faults = admission.admit({"kind": kind, "metadata": {"name": "a"}, "spec": spec})
+    return [fault.message for fault in faults]
+
+
+@pytest.mark.parametrize("message", sorted(messages_of_rules(admission.schemas()) | RULES.keys()))
+def test_each_cel_rule_refuses_only_a_manifest_that_breaks_it(message):
+    kind, broken, sound = RULES[message]
+    assert faults_of(kind, broken) == [message]
+    assert faults_of(kind, sound) == []
+
+
+def test_a_rule_is_not_evaluated_on_a_value_of_the_wrong_type():
+    assert faults_of("Recorder", {"replicas": "2"}) == ['must be a whole number, not "2"']
+
+
+def test_a_list_that_is_keyed_by_name_refuses_a_repeat():
+    resources = {"claims": [{"name": "a"}, {"name": "b"}, {"name": "a"}]}
+    spec = {"statefulSet": {"pod": {"tailscaleContainer": {"resources": resources}}}}
+    assert faults_of("ProxyClass", spec) == ["repeats entry 0"]
+
+
+@pytest.mark.parametrize(("manifests", "is_loaded"), [(BOTH, False), (connector("{exitNode: true}"), True)])
+def test_the_cel_library_is_loaded_only_for_a_manifest_with_a_rule(manifests, is_loaded):
+    script = "import sys; from fantail_cli.main import app; app(standalone_mode=False); print('celpy' in sys.modules)"
+    command = [sys.executable, "-c", script, "plan", "-f", "-"]
+    result = subprocess.run(command, input=manifests, capture_output=True, encoding="utf-8", check=True)
+    assert "0 errors" in result.stdout
+    assert result.stdout.splitlines()[-1] == str(is_loaded)
