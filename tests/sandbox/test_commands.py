@@ -47,6 +47,22 @@ async def test_the_demo_makes_every_example_ready(tmp_path: Path) -> None:
     assert "Simulated" in demo.log.read_text()
 
 
+async def test_the_demo_runs_as_a_module_and_saves_a_trace(tmp_path: Path) -> None:
+    with command(tmp_path, "fantail_sandbox.demo", "--once", "--trace-svg", "trace.svg") as demo:
+        await says(demo, "objects are Ready")
+        assert await demo.wait() == 0
+    assert "<svg" in (tmp_path / "trace.svg").read_text()
+
+
+@pytest.mark.parametrize("module", ["cryptography", "psutil"])
+async def test_the_demo_names_a_missing_extra(tmp_path: Path, module: str) -> None:
+    # The working directory comes first on the path, so this hides the installed one.
+    (tmp_path / f"{module}.py").write_text("raise ModuleNotFoundError(name=__name__)")
+    with command(tmp_path, "fantail_sandbox.demo", "--once") as demo:
+        assert await demo.wait() == 2
+    assert demo.log.read_text() == f"fantail: the demo needs {module}; install fantail[sandbox]\n"
+
+
 async def test_ctrl_c_on_the_demo_leaves_nothing(tmp_path: Path) -> None:
     with command(tmp_path, "fantail_cli", "demo") as demo:
         await says(demo, "export KUBECONFIG=")

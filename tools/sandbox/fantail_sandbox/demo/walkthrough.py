@@ -1,4 +1,4 @@
-"""`fantail demo`: the operator at work on the examples, with no cluster or account."""
+"""The demo's steps, and what it prints."""
 
 import contextlib
 import time
@@ -13,6 +13,7 @@ from rich.text import Text
 
 from fantail_sandbox import programs, waterfall
 from fantail_sandbox.collector import Collector, Span, open_collector
+from fantail_sandbox.demo import examples
 from fantail_sandbox.progress import Row, rows
 from fantail_sandbox.runner import SERVICES
 from fantail_sandbox.waiting import SandboxError, until_signalled
@@ -25,7 +26,6 @@ Show = Callable[[list[Row]], None]
 
 
 def run(*, once: bool, trace: bool = False, picture: Path | None = None) -> int:
-    """Run until Ctrl-C or, with `once`, until every example is Ready. Returns the exit status."""
     try:
         for name in programs.SANDBOX_PROGRAMS:
             programs.find(name)
@@ -35,15 +35,6 @@ def run(*, once: bool, trace: bool = False, picture: Path | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED
-
-
-def examples() -> list[Path]:
-    """The example manifests: in the package when installed from a wheel, else at the top of the checkout."""
-    here = Path(__file__).resolve().parent
-    folder = here / "examples" if (here / "examples").is_dir() else here.parents[2] / "examples"
-    if files := sorted(folder.glob("*.yaml")):
-        return files
-    raise SandboxError(f"there are no examples in {folder}")
 
 
 def _console(*, stderr: bool) -> Console:
