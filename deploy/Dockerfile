@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile -t fantail:0.1.0 .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t fantail:0.2.0 .
 ARG GO_IMAGE=golang:1.26
 ARG PYTHON_IMAGE=python:3.11-slim
 

@@ -90,11 +90,11 @@ kind: ClusterRole
 metadata:
   name: fantail-reconciler
 rules:
+  - {"apiGroups":["admissionregistration.k8s.io"],"resources":["validatingadmissionpolicies","validatingadmissionpolicybindings"],"verbs":["create","patch","delete"]}
   - {"apiGroups":[""],"resources":["services"],"verbs":["get","patch"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["get","patch"]}
   - {"apiGroups":["tailscale.com"],"resources":["connectors","dnsconfigs","peerrelays","proxyclasses","proxygroups","recorders","tailnets"],"verbs":["get","patch"]}
   - {"apiGroups":["tailscale.com"],"resources":["dnsconfigs/finalizers","peerrelays/finalizers","proxygroups/finalizers","recorders/finalizers"],"verbs":["update"]}
-  - {"apiGroups":["admissionregistration.k8s.io"],"resources":["validatingadmissionpolicies","validatingadmissionpolicybindings"],"verbs":["create","patch","delete"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -112,10 +112,10 @@ metadata:
   name: fantail-watcher
 rules:
   - {"apiGroups":[""],"resources":["nodes","services"],"verbs":["list","watch"]}
-  - {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["list","watch"]}
-  - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["list","watch"]}
-  - {"apiGroups":["tailscale.com"],"resources":["connectors","dnsconfigs","peerrelays","proxyclasses","proxygroups","recorders","tailnets","proxygrouppolicies"],"verbs":["list","watch"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resources":["validatingadmissionpolicies","validatingadmissionpolicybindings"],"verbs":["list","watch"]}
+  - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["list","watch"]}
+  - {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["list","watch"]}
+  - {"apiGroups":["tailscale.com"],"resources":["connectors","dnsconfigs","peerrelays","proxyclasses","proxygrouppolicies","proxygroups","recorders","tailnets"],"verbs":["list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -165,19 +165,19 @@ metadata:
   name: fantail-reconciler
   namespace: "tailscale"
 rules:
-  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","create","patch","delete","list","watch","update"]}
-  - {"apiGroups":[""],"resources":["events"],"verbs":["get","create","patch"]}
-  - {"apiGroups":[""],"resources":["configmaps"],"verbs":["get","create","patch","delete"]}
-  - {"apiGroups":[""],"resources":["serviceaccounts","services"],"verbs":["create","patch","delete"]}
-  - {"apiGroups":[""],"resources":["services/finalizers"],"verbs":["update"]}
-  - {"apiGroups":[""],"resources":["pods"],"verbs":["get","delete"]}
-  - {"apiGroups":[""],"resources":["pods/status"],"verbs":["patch"]}
-  - {"apiGroups":[""],"resourceNames":["operator"],"resources":["serviceaccounts/token"],"verbs":["create"]}
+  - {"apiGroups":[""],"resources":["configmaps","secrets","serviceaccounts","services"],"verbs":["create","patch","delete"]}
   - {"apiGroups":["apps"],"resources":["deployments","statefulsets"],"verbs":["create","patch","delete"]}
   - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["create","patch","delete"]}
-  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","rolebindings"],"verbs":["create","patch","delete"]}
-  - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["create","patch","delete"]}
   - {"apiGroups":["monitoring.coreos.com"],"resources":["servicemonitors"],"verbs":["create","patch","delete"]}
+  - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["create","patch","delete"]}
+  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["rolebindings","roles"],"verbs":["create","patch","delete"]}
+  - {"apiGroups":[""],"resources":["configmaps","secrets"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["events"],"verbs":["get","create","patch"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get","delete"]}
+  - {"apiGroups":[""],"resources":["secrets"],"verbs":["list","watch","update"]}
+  - {"apiGroups":[""],"resources":["pods/status"],"verbs":["patch"]}
+  - {"apiGroups":[""],"resources":["services/finalizers"],"verbs":["update"]}
+  - {"apiGroups":[""],"resourceNames":["operator"],"resources":["serviceaccounts/token"],"verbs":["create"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -185,13 +185,13 @@ metadata:
   name: fantail-watcher
   namespace: "tailscale"
 rules:
-  - {"apiGroups":[""],"resources":["configmaps","events","pods","secrets","serviceaccounts"],"verbs":["list","watch"]}
-  - {"apiGroups":["apps"],"resources":["deployments","statefulsets"],"verbs":["list","watch"]}
-  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","rolebindings"],"verbs":["list","watch"]}
-  - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["list","watch"]}
-  - {"apiGroups":["monitoring.coreos.com"],"resources":["servicemonitors"],"verbs":["list","watch"]}
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["create"]}
   - {"apiGroups":["coordination.k8s.io"],"resourceNames":["fantail-watcher"],"resources":["leases"],"verbs":["get","patch"]}
+  - {"apiGroups":[""],"resources":["configmaps","events","pods","secrets","serviceaccounts"],"verbs":["list","watch"]}
+  - {"apiGroups":["apps"],"resources":["deployments","statefulsets"],"verbs":["list","watch"]}
+  - {"apiGroups":["monitoring.coreos.com"],"resources":["servicemonitors"],"verbs":["list","watch"]}
+  - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["list","watch"]}
+  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["rolebindings","roles"],"verbs":["list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -261,14 +261,14 @@ spec:
       securityContext: {"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}}
       initContainers:
         - name: passwords
-          image: "fantail:0.1.0"
+          image: "fantail:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           args: [nats-passwords, tailscale/fantail-nats]
           resources: {"requests":{"cpu":"20m","memory":"32Mi"}}
       containers:
         - name: nats
-          image: "fantail:0.1.0"
+          image: "fantail:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           args: [nats]
@@ -334,7 +334,7 @@ spec:
             matchLabels: {"app.kubernetes.io/component":"k8s-proxy-config","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
       containers:
         - name: k8s-proxy-config
-          image: "fantail:0.1.0"
+          image: "fantail:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           args: ["k8s-proxy-config"]
@@ -410,7 +410,7 @@ spec:
             matchLabels: {"app.kubernetes.io/component":"reconciler","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
       containers:
         - name: reconciler
-          image: "fantail:0.1.0"
+          image: "fantail:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           args: ["reconciler"]
@@ -488,7 +488,7 @@ spec:
             matchLabels: {"app.kubernetes.io/component":"status","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
       containers:
         - name: status
-          image: "fantail:0.1.0"
+          image: "fantail:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           args: ["status","--serve"]
@@ -564,7 +564,7 @@ spec:
             matchLabels: {"app.kubernetes.io/component":"watcher","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
       containers:
         - name: watcher
-          image: "fantail:0.1.0"
+          image: "fantail:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           args: ["watcher"]

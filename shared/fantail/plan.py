@@ -9,8 +9,11 @@ from fantail.conditions import Condition, Event, Status, condition_false, condit
 from fantail.kube.patches import additions, patched, patched_with
 from fantail.objects import Key, Object, finalizers_of, generation_of, is_deleting, key_of
 from fantail.problems import Problem, warning
+from fantail.redaction import redact
 from fantail.steps import AssertUnchanged, Patch, Step
 from fantail.view import View
+
+RECONCILE_FAILED = "ReconcileFailed"
 
 _View = TypeVar("_View", bound=View)
 
@@ -99,6 +102,12 @@ class Plan(msgspec.Struct, kw_only=True):
         step = Patch(self.subject, patch)
         self.subject = patched(self.subject, patch)  # Later steps build on this one.
         return [step]
+
+
+def cannot_plan(subject: Object | None, error: Exception) -> Plan:
+    """Even a bug of ours, or an object that we cannot read, must show on that object."""
+    message = redact(f"Fantail cannot make a plan for this object: {error!r}")
+    return Plan(subject=subject, retry=True).not_ready(warning(message), RECONCILE_FAILED)
 
 
 class Controller(NamedTuple, Generic[_View]):

@@ -178,6 +178,9 @@ def claims_in(tailnet: str) -> Query[StoredClaim]:
     return Query(f"claims-in {tailnet}", StoredClaim)
 
 
+CLAIMS = Query("claims", StoredClaim)
+
+
 def ingress_entries(group: str) -> Query[views.IngressEntry]:
     return Query(f"ingress-entries {group}", views.IngressEntry)
 

@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 from fantail_kinds import crds, schemas
-from fantail_kinds.kinds import KINDS, Kind
+from fantail_kinds.declaration import Crd
+from fantail_kinds.registry import CUSTOM
 
 CHECKED_IN = Path(__file__).parents[2] / "deploy/crds/crds.yaml"
 
@@ -24,11 +25,11 @@ def undescribed(schema: schemas.Schema) -> Iterator[str]:
 
 def test_the_checked_in_file_is_current() -> None:
     current = CHECKED_IN.read_text() == crds.as_yaml()
-    assert current, "run: python -m fantail_kinds.crds > deploy/crds/crds.yaml"
+    assert current, "run: deploy/render"
 
 
-@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
-def test_every_field_of_ours_is_described(kind: Kind) -> None:
+@pytest.mark.parametrize("kind", CUSTOM.values(), ids=CUSTOM)
+def test_every_field_of_ours_is_described(kind: Crd) -> None:
     assert [*undescribed(schemas.describe(kind.spec)), *undescribed(schemas.describe(kind.status))] == []
 
 

@@ -66,5 +66,5 @@ def test_names_with_acronyms() -> None:
 
 
 def test_importing_the_types_loads_no_schema_machinery() -> None:
-    code = "import sys, fantail_kinds.kinds; print(sorted({'yaml', 'fantail_kinds.schemas'} & set(sys.modules)))"
+    code = "import sys, fantail_kinds.registry; print(sorted({'yaml', 'fantail_kinds.schemas'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

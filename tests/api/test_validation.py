@@ -6,13 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fantail import validation
+from fantail.problems import aggregated, invalid
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 SHA256 = "sha256:" + "ab" * 32
 
 
 def test_a_bad_label_value_is_described_in_full() -> None:
-    assert validation.label_problems(".spec.statefulSet.labels", {"foo": "?!someVal"}) == [
+    assert validation.label_errors(".spec.statefulSet.labels", {"foo": "?!someVal"}) == [
         '.spec.statefulSet.labels: Invalid value: "?!someVal": a valid label must be an empty string or consist of '
         "alphanumeric characters, '-', '_' or '.', and must start and end with an alphanumeric character "
         "(e.g. 'MyValue', or 'my_value', or '12345', "
@@ -21,7 +22,7 @@ def test_a_bad_label_value_is_described_in_full() -> None:
 
 
 def test_a_bad_label_key_is_described_in_full() -> None:
-    assert validation.label_problems(".spec.statefulSet.labels", {"?!foo": "bar"}) == [
+    assert validation.label_errors(".spec.statefulSet.labels", {"?!foo": "bar"}) == [
         '.spec.statefulSet.labels: Invalid value: "?!foo": name part must consist of alphanumeric characters, '
         "'-', '_' or '.', and must start and end with an alphanumeric character "
         "(e.g. 'MyName', or 'my.name', or '123-abc', "
@@ -46,7 +47,7 @@ def test_a_bad_label_key_is_described_in_full() -> None:
     ids=lambda value: str(value)[:20],
 )
 def test_label_faults(key: str, value: str, faults: list[str]) -> None:
-    found = [problem.partition('": ')[2] for problem in validation.label_problems("labels", {key: value})]
+    found = [problem.partition('": ')[2] for problem in validation.label_errors("labels", {key: value})]
     assert [text[: len(fault)] for text, fault in zip(found, faults, strict=True)] == faults
 
 
@@ -57,12 +58,12 @@ def test_problems_come_in_key_order() -> None:
 
 
 def test_annotations_allow_any_case_and_value() -> None:
-    assert validation.annotation_problems("p", {"Example.COM/Key": "?! anything\n"}) == []
+    assert validation.annotation_errors("p", {"Example.COM/Key": "?! anything\n"}) == []
 
 
 def test_annotation_size_counts_the_bytes_of_keys_and_values() -> None:
-    assert validation.annotation_problems("p", {"ab": "é" * 131071}) == []
-    assert validation.annotation_problems("p", {"abc": "é" * 131071}) == [
+    assert validation.annotation_errors("p", {"ab": "é" * 131071}) == []
+    assert validation.annotation_errors("p", {"abc": "é" * 131071}) == [
         "p: Too long: may not be more than 262144 bytes"
     ]
 
@@ -82,7 +83,7 @@ def test_annotation_size_counts_the_bytes_of_keys_and_values() -> None:
     ],
 )
 def test_valid_images(image: str, repository: str) -> None:
-    assert validation.image_problems("image", image) == []
+    assert validation.image_errors("image", image) == []
     assert validation.image_repository(image) == repository
 
 
@@ -103,26 +104,26 @@ def test_valid_images(image: str, repository: str) -> None:
     ids=lambda value: value[:20],
 )
 def test_invalid_images(image: str, fault: str) -> None:
-    assert validation.image_problems("image", image) == [f'image: Invalid value: "{image}": {fault}']
+    assert validation.image_errors("image", image) == [f'image: Invalid value: "{image}": {fault}']
 
 
 def test_the_repository_limit_leaves_out_the_registry() -> None:
-    assert validation.image_problems("image", "reg.example/" + "x" * 255) == []
-    [problem] = validation.image_problems("image", "reg.example/" + "x" * 256)
+    assert validation.image_errors("image", "reg.example/" + "x" * 255) == []
+    [problem] = validation.image_errors("image", "reg.example/" + "x" * 256)
     assert problem.endswith(": repository name must not be more than 255 characters")
 
 
 @pytest.mark.parametrize("unit", ["a", "A", "a-", "a.", "a/", "a__"])
 def test_huge_near_misses_give_short_messages(unit: str) -> None:
     text = unit * 50_000 + "!"
-    problems = validation.image_problems("p", text) + validation.label_problems("p", {f"{text}/a": text})
+    problems = validation.image_errors("p", text) + validation.label_errors("p", {f"{text}/a": text})
     assert len(problems) >= 4
     assert max(map(len, problems)) < 600
 
 
 @pytest.mark.parametrize(("problems", "text"), [([], ""), (["a"], "a"), (["a", "a"], "a"), (["b", "a", "b"], "[b, a]")])
 def test_aggregate(problems: list[str], text: str) -> None:
-    assert validation.aggregate(problems) == text
+    assert aggregated([invalid(message) for message in problems]).message == text
 
 
 @pytest.mark.parametrize(
@@ -151,7 +152,7 @@ def test_quoted_text_is_printable_and_reads_back(text: str) -> None:
 @given(st.text("aZ0-_./ \n", max_size=6))
 def test_label_values_obey_the_pattern_that_the_message_cites(value: str) -> None:
     valid = re.fullmatch("(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?", value) is not None
-    assert (validation.label_problems("p", {"key": value}) == []) == valid
+    assert (validation.label_errors("p", {"key": value}) == []) == valid
 
 
 @pytest.mark.parametrize(

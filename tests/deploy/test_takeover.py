@@ -7,6 +7,7 @@ from pathlib import Path
 
 from deploy.rig import CHART, RELEASE, ROOT, open_installation
 from fantail import well_known
+from fantail_kinds.registry import RESOURCES
 from fantail_sandbox.manifests import balancer, egress, resource
 from fantail_sandbox.objects import NAMESPACE, Object, annotations, parent, ref
 from fantail_sandbox.world import World
@@ -73,7 +74,7 @@ async def plant_proxy(world: World, kind: str, where: str, hostname: str, **targ
         well_known.PARENT_NAME: meta["name"],
         well_known.PARENT_NAMESPACE: meta.get("namespace", ""),
     }
-    labels[well_known.PARENT_TYPE] = well_known.PARENT_TYPES[kind]
+    labels[well_known.PARENT_TYPE] = RESOURCES[kind].child_labels.type
     key = world.tailnet.mint({"capabilities": {"devices": {"create": {"tags": ["tag:k8s"]}}}})["key"]
     config = json.dumps({"Version": "alpha0", "Hostname": hostname, "AuthKey": key})
     target |= {"config_file_hash": "0f3a", "hostname": hostname}

@@ -13,16 +13,18 @@ from fantail.kube.client import Kube
 from fantail.kube.credentials import Credentials
 from fantail.messages import Work
 from fantail.settings import load
+from fantail_kinds.registry import RESOURCES
+from fantail_kinds.tasks import PERMANENT
+from fantail_kinds.watching import list_watches
 from fantail_proxy_config import configs
 from fantail_reconciler.clients import LiveClients
 from fantail_reconciler.context import RunContext
-from fantail_reconciler.kinds import KINDS
-from fantail_reconciler.tailnets import Tailnets
+from fantail_reconciler.controllers import CONTROLLERS
+from fantail_reconciler.tailnets import TailnetClients
 from fantail_sandbox.waiting import SandboxError, background, until
 from fantail_status.service import Writer
 from fantail_watcher.cache import Cache
-from fantail_watcher.service import PERMANENT_KEYS
-from fantail_watcher.watches import Watch, sources
+from fantail_watcher.reflector import Reflector
 
 TAILNET_WRITES = ("create_key", "revoke_key", "delete_device", "set_tags", "put_service", "delete_service")
 
@@ -63,8 +65,10 @@ class Stepper:
         self.writes, self.crashes = [], []
         self.keys_at_risk, self.minting = 0, set()  # The latter names the Secrets whose keys are on their way.
         self.crash_if = lambda write: False
-        self._dirty, self._reads = dict.fromkeys(PERMANENT_KEYS), {}
-        self._clients = LiveClients(kube, self.settings.namespace, Tailnets(http, kube, settings), self._configure)
+        self._dirty, self._reads = dict.fromkeys(PERMANENT), {}
+        self._clients = LiveClients(
+            kube, self.settings.namespace, TailnetClients(http, kube, settings), self._configure
+        )
         self._status = Writer(kube)
         kube.after_write = self.after_write
 
@@ -85,14 +89,14 @@ class Stepper:
             del self._dirty[key]
             asked = self._reads[key] = set()
 
-            async def answer(queries, subscribe, asked=asked):
-                asked.update(queries if subscribe else ())
-                return [self.cache.objects(query) for query in queries]
+            async def answer(terms, subscribe, asked=asked):
+                asked.update(terms if subscribe else ())
+                return await self.cache.read(terms, subscribe)
 
             context = RunContext(answer, self.settings, time(), self._clients)
             try:
                 done = await run(
-                    KINDS[key.kind],
+                    CONTROLLERS[key.kind],
                     Work(key, "", ""),
                     context,
                     Applier(self.kube, partial(self._tailnet, context)),
@@ -146,8 +150,10 @@ async def open_stepper(world, monkeypatch):
     settings, credentials = load(environment), Credentials(None)
     await credentials.load()
     async with credentials.open_session() as cluster, aiohttp.ClientSession() as http, background() as tasks:
-        stepper = Stepper(settings, CountedKube(cluster, credentials, 16), http)
-        watches = [Watch(stepper.kube, source, settings.proxies, stepper.hear) for source in sources(settings.proxies)]
+        stepper = Stepper(settings, CountedKube(cluster, credentials, RESOURCES, 16), http)
+        watches = [
+            Reflector(stepper.kube, source, settings.proxies, stepper.hear) for source in list_watches(settings.proxies)
+        ]
         for watch in watches:
             tasks.start_soon(watch.run)
         for watch in watches:

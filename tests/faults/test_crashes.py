@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from fantail.plan import KEY_LIFETIME
+from fantail.steps import KEY_LIFETIME
 from fantail_sandbox.manifests import DOORS, EXITS, backend, balancer, egress, ingress, resource, second_tailnet
 from fantail_sandbox.objects import decoded, is_child, ref
 from fantail_sandbox.progress import rows

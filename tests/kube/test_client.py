@@ -7,6 +7,7 @@ from aiohttp import web
 from fantail.kube import client
 from fantail.kube.errors import KubeError
 from fantail.objects import Key
+from fantail_kinds.registry import RESOURCES
 from fantail_sandbox.waiting import until
 
 KEY = Key("Secret", "a b", "../x?y")
@@ -40,7 +41,7 @@ async def server(tmp_path, monkeypatch):
 
 
 async def test_requests_in_flight_are_capped_and_names_stay_text(server):
-    async with client.connect(3) as kube, anyio.create_task_group() as tasks:
+    async with client.connect(RESOURCES, 3) as kube, anyio.create_task_group() as tasks:
         for _ in range(10):
             tasks.start_soon(kube.get, KEY)
         await until("some have arrived", lambda: len(server.paths) >= 3)
@@ -53,7 +54,7 @@ async def test_requests_in_flight_are_capped_and_names_stay_text(server):
 async def test_a_429_pauses_every_request(server):
     server.status = 429
     server.release.set()
-    async with client.connect() as kube:
+    async with client.connect(RESOURCES) as kube:
         with pytest.raises(KubeError, match="slow down") as refusal:
             await kube.get(KEY)
         with anyio.move_on_after(0.2):

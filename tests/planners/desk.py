@@ -6,10 +6,10 @@ import json
 import yaml
 
 from fantail.objects import Key, key_of
-from fantail.plan import Ensure
-from fantail.resources import RESOURCES
 from fantail.settings import ProxySettings
+from fantail.steps import Ensure
 from fantail_cli.offline import OfflineCluster
+from fantail_kinds.registry import RESOURCES
 
 NOW = 1_800_000_000
 TILL = Key("Service", "shop", "till")

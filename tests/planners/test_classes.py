@@ -11,7 +11,8 @@ def ports(*ranges):
 
 
 async def verdict(desk, name="prod"):
-    return (await desk.plan(Key("ProxyClass", "", name))).waiting
+    problem = (await desk.plan(Key("ProxyClass", "", name))).problem
+    return problem.message if problem else ""
 
 
 async def test_a_bad_label_value_is_reported_in_kubernetes_words():
@@ -51,7 +52,7 @@ async def test_a_variable_that_crashes_the_proxy_is_named():
         resource("ProxyClass", "prod", "{statefulSet: {pod: {tailscaleContainer: {env: [{name: TS_ROUTES}]}}}}")
     )
     plan = await desk.plan(Key("ProxyClass", "", "prod"))
-    assert (plan.waiting, [event.message[:30] for event in plan.events]) == ("", ["TS_ROUTES makes the proxy exit"])
+    assert (plan.problem, [event.message[:30] for event in plan.events]) == (None, ["TS_ROUTES makes the proxy exit"])
 
 
 async def test_a_pod_block_keeps_the_priority_class_and_the_target_annotation():
@@ -69,7 +70,7 @@ async def test_a_pod_block_keeps_the_priority_class_and_the_target_annotation():
 
 async def test_a_missing_class_changes_nothing():
     plan = await Desk(balancer(proxy_class="typo")).plan(TILL)
-    assert (plan.steps, plan.waiting) == ([], 'ProxyClass "typo" does not exist')
+    assert (plan.steps, plan.problem.message) == ([], 'ProxyClass "typo" does not exist')
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import json
 
-from fantail.plan import KEY_LIFETIME, Retag
+from fantail.steps import KEY_LIFETIME, Retag
 from fantail_sandbox.manifests import balancer
 from planners.desk import NOW, TILL, Desk, file, made, one, steps
 
@@ -14,12 +14,12 @@ def record(minted=NOW, reissues=0):
 async def after(state=None, annotations=None):
     plan = await Desk(balancer()).provision(TILL, state, annotations)
     [secret] = made(plan, "Secret")
-    return plan, secret.order, "AuthKey" in file(plan, "cap-107.hujson")
+    return plan, secret.mint, "AuthKey" in file(plan, "cap-107.hujson")
 
 
 async def test_a_new_proxy_orders_a_key_with_its_tags_trimmed():
     [secret] = made(await Desk(balancer(tags="tag:a, tag:b")).plan(TILL), "Secret")
-    assert secret.order.tags == ["tag:a", "tag:b"]
+    assert secret.mint.tags == ["tag:a", "tag:b"]
 
 
 async def test_an_unused_key_is_kept_and_never_seen_by_the_planner():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fantail import validation
 from fantail.objects import Key
-from fantail.plan import AssertUnchanged, Delete, LogOut
+from fantail.steps import AssertUnchanged, Delete, LogOut
 from fantail_reconciler.proxies.standalone import child_name
 from fantail_sandbox.manifests import backend, balancer, egress, ingress, resource
 from planners.desk import NOW, TILL, Desk, file, made, one, steps
@@ -35,7 +35,7 @@ def test_any_parent_name_gives_a_child_name_that_fits(name):
 )
 async def test_an_invalid_service_names_the_cause_and_gets_nothing(document, cause):
     plan = await Desk(document).plan(TILL)
-    assert cause in plan.waiting
+    assert cause in plan.problem.message
     assert plan.steps == []
 
 
@@ -47,7 +47,7 @@ async def test_other_control_servers_have_other_domains():
 async def test_a_stranger_with_our_name_is_not_adopted():
     desk = Desk(balancer(), {"kind": "Secret", "metadata": {"name": f"{child_name(TILL)}-0", "namespace": "tailscale"}})
     plan = await desk.plan(TILL)
-    assert (plan.steps, plan.waiting.endswith("belongs to something else")) == ([], True)
+    assert (plan.steps, plan.problem.message.endswith("belongs to something else")) == ([], True)
 
 
 async def test_cleanup_stops_the_pod_before_it_touches_the_device():
@@ -87,7 +87,7 @@ async def test_bad_routes_are_explained(route, cause):
     plan = await Desk(resource("Connector", "office", f"{{subnetRouter: {{advertiseRoutes: ['{route}']}}}}")).plan(
         OFFICE
     )
-    assert cause in plan.waiting
+    assert cause in plan.problem.message
     assert not made(plan, "StatefulSet")
 
 
@@ -99,7 +99,7 @@ async def test_replicas_without_a_prefix_get_distinct_hostnames():
 
 async def test_too_many_replicas_are_refused_with_the_limit():
     plan = await Desk(resource("Connector", "office", "{exitNode: true, replicas: 2000000}")).plan(OFFICE)
-    assert plan.waiting == "at most 100 replicas are supported, not 2000000"
+    assert plan.problem.message == "at most 100 replicas are supported, not 2000000"
 
 
 async def test_the_last_route_is_withdrawn_with_an_empty_list_that_does_not_stay():

@@ -118,11 +118,13 @@ async def test_no_key_or_credential_is_in_any_message_span_log_or_event(bare_wor
             return refusal(400, said) if call.method == "POST" and call.path.endswith("/keys") else None
 
         world.api.hook = quoting
+        world.nodes.running = False  # A running proxy would clear the marker, perhaps before any run had read it.
         copied = {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": planted["applied"]}}
         for secret in world.children("Secret"):
             field = "tls.key" if secret["type"] == "kubernetes.io/tls" else "reissue_authkey"
             change = {"metadata": copied, "stringData": {field: planted[field]}}
             await world.edit("Secret", f"tailscale/{secret['metadata']['name']}", change)
+        await world.until("a view has the marker", lambda: b"refused_key_digest" in b" ".join(streams))
         await world.apply(balancer("till"))
         await world.explains("Service", "shop/till", "over quota")
         await world.until("a span has that error", lambda: any(b"over quota" in body for body in collector.bodies))
@@ -134,7 +136,6 @@ async def test_no_key_or_credential_is_in_any_message_span_log_or_event(bare_wor
     keys = [key["key"] for tailnet in world.api.tailnets.values() for key in tailnet.minted]
     assert len(keys) >= 3
     assert b"<auth key>" in places["NATS"]
-    assert b"refusedKey" in places["NATS"]
     for place, content in places.items():
         assert b"over quota" in content, f"nothing was recorded of {place}"
         for secret in [*planted.values(), *keys, *world.api.tokens, "second-secret", NODE_KEY]:

@@ -1,9 +1,9 @@
 import pytest
 
+from fantail.index import WHOLE, Part, Projection
 from fantail.messages import Done
 from fantail.objects import Key
-from fantail.queries import named
-from fantail_watcher.cache import WHOLE, Cache, Part, Projection
+from fantail_watcher.cache import Cache
 from fantail_watcher.causes import Cause
 from fantail_watcher.scheduler import Priority, Scheduler
 
@@ -89,10 +89,10 @@ def test_the_echo_of_a_write_yields_to_other_changes(bench):
 
 
 def test_a_run_subscribes_to_what_it_read_and_to_nothing_older(bench):
-    old, new = named("Secret", "old"), named("Secret", "new")
-    for query in (old, new):
+    old, new = "old", "new"
+    for term in (old, new):
         bench.running()
-        bench.scheduler.read(A, bench.scheduler.states[A].ticket, [query])
+        bench.scheduler.read(A, bench.scheduler.states[A].ticket, [term])
         bench.finish(A)
     assert (bench.scheduler.readers({old}), bench.scheduler.readers({new})) == (set(), {A})
 

@@ -5,21 +5,23 @@ import secrets
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 import anyio
 
 from fantail.bus import stay_connected
+from fantail.index import WHOLE, Projection, named_as, part
 from fantail.messages import Done
 from fantail.objects import Key
-from fantail.queries import named
 from fantail.queue.stream import Stream, Timing
 from fantail.queue.views import from_watcher
 from fantail.queue.worker import Worker
 from fantail.service import Health
 from fantail.settings import Settings, load
+from fantail.view import View
 from fantail_sandbox.processes import Process, reserved_port
 from fantail_sandbox.waiting import background
-from fantail_watcher.cache import WHOLE, Cache, Part, Projection
+from fantail_watcher.cache import Cache
 from fantail_watcher.dispatcher import Dispatcher
 
 TIMING = Timing(ack_wait=2.0, lease=1.5, heartbeat=0.3, pull=0.5, hello=0.2)
@@ -35,8 +37,8 @@ async def work(settings, run, slots=4, fingerprint="same"):
 
     async def session(bus):
         async def one(item):
-            [found] = await from_watcher(bus, item)([named(item.key.kind, item.key.name)], True)
-            return Done(item.key, item.ticket, await run(item.key, found[0]["value"]) or "ok")
+            view = View(from_watcher(bus, item), settings.proxies, 0)
+            return Done(item.key, item.ticket, await run(item.key, await view.first(named_as(item.key, Any))) or "ok")
 
         await Worker(bus, "reconcile", one, slots=slots, fingerprint=fingerprint, timing=TIMING).work()
 
@@ -62,7 +64,7 @@ class Rig:
         return process
 
     def set(self, which, value):
-        projection = Projection({WHOLE: Part({"value": value}, (named(which.kind, which.name),))}, (which,))
+        projection = Projection({WHOLE: part(value, named_as(which, Any))}, (which,))
         change = self.cache.put(which, "1", projection)
         if self.dispatcher:
             self.dispatcher.changed(which, "1", change)

@@ -9,10 +9,10 @@ import anyio
 
 from fantail.kube.client import Kube
 from fantail.kube.errors import KubeError
-from fantail_kinds.registry import manifest
 from fantail.tailnet.client import TailnetClient
 from fantail.view import View
 from fantail_kinds.configure import Configure, Configured
+from fantail_kinds.registry import manifest
 from fantail_reconciler.tailnets import TailnetClients
 
 RESOLVE_SECONDS = 5.0
@@ -20,7 +20,11 @@ RESOLVE_SECONDS = 5.0
 
 class LiveClients:
     def __init__(
-        self, kube: Kube, namespace: str, tailnets: TailnetClients, ask: Callable[[Configure], Awaitable[Configured | None]]
+        self,
+        kube: Kube,
+        namespace: str,
+        tailnets: TailnetClients,
+        ask: Callable[[Configure], Awaitable[Configured | None]],
     ) -> None:
         self._kube, self._namespace, self._tailnets, self._ask = kube, namespace, tailnets, ask
 

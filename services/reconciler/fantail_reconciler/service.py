@@ -18,9 +18,9 @@ from fantail.queue.worker import Worker
 from fantail.service import Health
 from fantail.settings import Settings
 from fantail_kinds.configure import Configure, Configured
+from fantail_kinds.registry import RESOURCES
 from fantail_reconciler.clients import LiveClients
 from fantail_reconciler.context import RunContext
-from fantail_kinds.registry import RESOURCES
 from fantail_reconciler.controllers import CONTROLLERS
 from fantail_reconciler.tailnets import TailnetClients
 

@@ -5,8 +5,9 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from fantail.index import WHOLE, Answer, Projection, Query, Stored
+from fantail.index import WHOLE, Answer, Projection, Query, Stored, part
 from fantail.objects import Key
+from fantail_kinds import queries
 
 _Result = TypeVar("_Result")
 
@@ -56,13 +57,13 @@ class Cache:
         changed = set(old.items.keys() - parts.keys())
         for name in changed:
             self._unfile(old.items[name], delta)
-        for name, part in parts.items():
+        for name, new in parts.items():
             item = old.items.get(name)
-            body = msgspec.json.encode(part.body)
-            if item is None or (item.body, item.terms) != (body, part.terms):
-                item = self._refile(item, body, part.terms, delta)
+            body = msgspec.json.encode(new.body)
+            if item is None or (item.body, item.terms) != (body, new.terms):
+                item = self._refile(item, body, new.terms, delta)
                 changed.add(name)
-            item.version = version if isinstance(part.body, Stored) else ""
+            item.version = version if isinstance(new.body, Stored) else ""
             items[name] = item
         if WHOLE in changed:
             delta.wakes.update(old.wakes, wakes)
@@ -111,6 +112,11 @@ class Cache:
             for key in before:
                 if not self.woken[key]:
                     del self.woken[key]
+
+
+def serving(kind: str) -> tuple[Key, str, Projection]:
+    """What to `put` once the cluster turns out to serve a kind."""
+    return Key("Served", "", kind), "", Projection({WHOLE: part(True, queries.served(kind))})
 
 
 def _number(version: str) -> int:

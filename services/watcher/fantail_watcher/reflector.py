@@ -5,25 +5,20 @@ from contextlib import aclosing
 
 import anyio
 
-from fantail.index import WHOLE, Projection, part
+from fantail.index import Projection
 from fantail.kube.client import Kube
 from fantail.kube.errors import Expired, KubeError, NotFound
 from fantail.objects import Key, Object, key_of
 from fantail.settings import ProxySettings
 from fantail.telemetry import log
-from fantail_kinds import queries
 from fantail_kinds.watching import ListWatch, project
+from fantail_watcher.cache import serving
 
 CRD_POLL_SECONDS = 5.0
 LONGEST_PAUSE = 2.0
 
 # Takes an object's key, its resourceVersion, and what is left of it.
 Sink = Callable[[Key, str, Projection | None], object]
-
-
-def serving(kind: str) -> tuple[Key, str, Projection]:
-    """What a sink is told once the cluster turns out to serve a kind."""
-    return Key("Served", "", kind), "", Projection({WHOLE: part(True, queries.served(kind))})
 
 
 class Reflector:

@@ -14,9 +14,8 @@ from fantail.conditions import Event, Status, status_patch
 from fantail.kube.errors import Conflict, KubeError
 from fantail.messages import REPORT, Done, Outcome, Report, Reported, Work
 from fantail.objects import Key, Object, generation_of, is_deleting, key_of, uid_of
-from fantail.plan import Controller, Plan
+from fantail.plan import RECONCILE_FAILED, Controller, Plan, cannot_plan
 from fantail.problems import warning
-from fantail.redaction import redact
 from fantail.tailnet.errors import TagsRefused, TailnetError
 from fantail.telemetry import continuing, describing, log, tracer
 from fantail.view import View
@@ -24,7 +23,6 @@ from fantail.view import View
 EVENT_REFRESH = 20 * 60  # The API server forgets Events after an hour, and a trouble may last longer.
 PROGRESS_AFTER = 3.0  # Most waits are over sooner, and telling of them would only cost writes.
 MOST_EVENTS_ALIKE = 4  # An Ingress can have thousands of bad paths, and every tenant shares the status service.
-RECONCILE_FAILED = "ReconcileFailed"
 TAGS_FIX = "make the operator's tag an owner of these tags in the tailnet's policy, or ask for others"
 
 RUN_SECONDS = Histogram("fantail_run_seconds", "Time that a run takes", ["kind", "outcome"])
@@ -65,12 +63,6 @@ async def run(controller: Controller[_View], work: Work, view: _View, applier: A
             pause=pause,
             ready=ready if plan.subject else None,
         )
-
-
-def cannot_plan(subject: Object | None, error: Exception) -> Plan:
-    """Even a bug of ours, or an object that we cannot read, must show on that object."""
-    message = redact(f"Fantail cannot make a plan for this object: {error!r}")
-    return Plan(subject=subject, retry=True).not_ready(warning(message), RECONCILE_FAILED)
 
 
 async def _planned(controller: Controller[_View], key: Key, view: _View) -> Plan:

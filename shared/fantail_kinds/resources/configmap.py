@@ -45,7 +45,7 @@ def _claim_in(config_map: Object, settings: ProxySettings) -> NameClaim | None:
 def _index_claim(stored: StoredClaim, claim: NameClaim) -> Projection:
     by_name = queries.claim(namespace_of(stored.obj), claim.name)
     lists = (queries.claims_of(claim.owner), queries.claims_on(claim.group), queries.claims_in(claim.tailnet))
-    parts = {WHOLE: part(stored, by_name, *lists)}
+    parts = {WHOLE: part(stored, by_name, queries.CLAIMS, *lists)}
     if claim.tailnet:
         parts["tailnet"] = part(claim.owner, queries.users_of(claim.tailnet))
     return Projection(parts, wakes=(claim.owner,))

@@ -10,23 +10,27 @@ import aiohttp
 import anyio
 import structlog
 
-from fantail import proxy_secrets, queries, settings
+from fantail import proxy_secrets, settings
+from fantail.index import Projection
 from fantail.kube import client
 from fantail.kube.errors import KubeError
 from fantail.objects import Key, Object, dig, uid_of
 from fantail.settings import BAD_SETTING, BadSetting
 from fantail.tailnet import credentials
 from fantail.tailnet.client import Flavour, TailnetClient, connect
-from fantail.tailnet.errors import Unauthorized, Unavailable
+from fantail.tailnet.errors import Unauthorized
 from fantail.tailnet.rate_limiter import RateLimiter
 from fantail.view import View
 from fantail_cli import installed, terminal
-from fantail_cli.offline import NOT_ASKED, Offline, OfflineCluster
+from fantail_cli.offline import NOT_ASKED, OfflineClients, OfflineCluster
+from fantail_kinds import queries
+from fantail_kinds.registry import RESOURCES
+from fantail_kinds.resources.plain import WATCHER_LEASE
+from fantail_kinds.watching import list_watches
 from fantail_reconciler import access
+from fantail_reconciler.context import NotAsked
 from fantail_reconciler.tailnets import own_credentials
-from fantail_watcher import lease
-from fantail_watcher.cache import Projection
-from fantail_watcher.watches import Watch, sources
+from fantail_watcher.reflector import Reflector
 
 INTERRUPTED = 130
 TAILNET_SECONDS = 5.0
@@ -39,8 +43,9 @@ class Cluster:
         self.settings = settings.load(installed.environment(self.deployed, os.environ))
         self.home = self.settings.proxies.namespace
         self.offline = OfflineCluster(self.settings.proxies)
-        self.tailnets = Tailnets(self, http)
-        self.watches = [Watch(kube, one, self.offline.settings, self._store) for one in sources(self.offline.settings)]
+        self._clients = ReadOnlyClients(self, http)
+        proxies = self.settings.proxies
+        self.reflectors = [Reflector(kube, source, proxies, self._store) for source in list_watches(proxies)]
         self.changed = anyio.Event()
         self.holder = ""  # The active watcher, if there is one.
         self._warnings: dict[str, list[Object]] | None = None
@@ -51,18 +56,18 @@ class Cluster:
 
     async def read(self, *, ask_tailnets: bool = False) -> None:
         async with anyio.create_task_group() as tasks:
-            for watch in self.watches:
-                tasks.start_soon(watch.list_all)
+            for reflector in self.reflectors:
+                tasks.start_soon(reflector.list_all)
             tasks.start_soon(self.refresh)
         if not self.holder:
             await self.offline.assume_identity()
         if ask_tailnets:
-            self.offline.clients = self.tailnets
+            self.offline.clients = self._clients
 
     async def refresh(self) -> None:
         """Read again what no watch covers."""
         self._warnings = None
-        spec = dig(await self.kube.get(Key("Lease", self.home, lease.NAME)), "spec") or {}
+        spec = dig(await self.kube.get(Key("Lease", self.home, WATCHER_LEASE)), "spec") or {}
         renewed = datetime.fromisoformat(spec.get("renewTime") or "2000-01-01T00:00:00Z")
         # Twice the duration, since this machine's clock is not the holder's.
         fresh = (datetime.now(UTC) - renewed).total_seconds() < 2 * spec.get("leaseDurationSeconds", 0)
@@ -70,9 +75,9 @@ class Cluster:
 
     @property
     def official_pods(self) -> list[str]:
-        return [pod["name"] for pod in self.offline.cache.objects(queries.OFFICIAL_PODS)]
+        return self.offline.cache.find(queries.OFFICIAL_PODS)
 
-    async def warnings(self, obj: Object) -> list[Object]:
+    async def warning_events(self, obj: Object) -> list[Object]:
         """The operator's Warning Events about an object, the newest first."""
         if self._warnings is None:
             self._warnings = {}
@@ -84,7 +89,7 @@ class Cluster:
         return self._warnings.get(uid_of(obj), [])
 
 
-class Tailnets(Offline):
+class ReadOnlyClients(OfflineClients):
     """Asks a tailnet where its credentials can be had by reading. Federated ones would take a new token."""
 
     def __init__(self, cluster: Cluster, http: aiohttp.ClientSession) -> None:
@@ -104,7 +109,7 @@ class Tailnets(Offline):
             own = own_credentials(given.credentials)
             # Anyone who can make a Deployment could otherwise say where the shell's credentials go.
             if url != (os.environ.get("OPERATOR_LOGIN_SERVER") or settings.DEFAULT_LOGIN_SERVER).rstrip("/"):
-                raise Unavailable(f"{NOT_ASKED}: set OPERATOR_LOGIN_SERVER to use the shell's credentials at {url}")
+                raise NotAsked(f"{NOT_ASKED}: set OPERATOR_LOGIN_SERVER to use the shell's credentials at {url}")
             return self._connect(flavour, url, own, user)
         data = {"user": user}
         if deployed and url == (deployed.variables.get("OPERATOR_LOGIN_SERVER") or settings.DEFAULT_LOGIN_SERVER):
@@ -116,7 +121,7 @@ class Tailnets(Offline):
     async def _other(self, view: View, name: str) -> TailnetClient:
         found = await access.observe(view, name)
         if found.unusable:
-            raise Unauthorized(found.unusable)
+            raise Unauthorized(found.unusable.message)
         secret = await self._cluster.kube.get(Key("Secret", self._cluster.home, found.secret))
         data = {field: value.strip() for field, value in proxy_secrets.decoded(secret).items()}
         return self._from({} if data.get("audience") else data, found.flavour, found.login_url)
@@ -127,7 +132,7 @@ class Tailnets(Offline):
             return self._connect(flavour, url, credentials.ApiKey(data["api_key"]), user)
         if data.get("client_id") and data.get("client_secret"):
             return self._connect(flavour, url, credentials.OAuthClient(data["client_id"], data["client_secret"]), user)
-        raise Unavailable(f"{NOT_ASKED}: no OAuth client or API key is at hand")
+        raise NotAsked(f"{NOT_ASKED}: no OAuth client or API key is at hand")
 
     def _connect(self, flavour: Flavour, url: str, proof: credentials.Credentials, user: str) -> TailnetClient:
         return connect(
@@ -145,7 +150,7 @@ def run(context: str | None, command: Callable[[Cluster], Awaitable[int]]) -> in
     """Gives the exit status: the command's own, or 2 if the cluster cannot be read."""
 
     async def connected() -> int:
-        async with client.connect(context=context) as kube, aiohttp.ClientSession(trust_env=True) as http:
+        async with client.connect(RESOURCES, context=context) as kube, aiohttp.ClientSession(trust_env=True) as http:
             found = await installed.find(kube, os.environ.get("OPERATOR_NAMESPACE", ""))
             return await command(Cluster(kube, http, found))
 

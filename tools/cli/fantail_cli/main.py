@@ -39,47 +39,47 @@ def fantail(
     """A Tailscale operator for Kubernetes. Its settings come from the environment."""
 
 
-@app.command()
-def up(
+@app.command("up")
+def run_all(
     reconcilers: Annotated[int, typer.Option(min=1, max=64, help="How many reconciler processes to run.")] = 1,
     compact: Annotated[bool, typer.Option("--compact", help="Run the four services in one process.")] = False,
 ) -> None:
     """Run a private nats-server and all four services."""
-    from fantail_cli.commands import up as launch
+    from fantail_cli.commands import up
 
     if compact and reconcilers > 1:
         raise typer.BadParameter(
             "--compact has one reconciler; raise FANTAIL_SLOTS instead", param_hint="--reconcilers"
         )
-    launch.up(settings.load(os.environ), reconcilers=reconcilers, compact=compact)
+    up.up(settings.load(os.environ), reconcilers=reconcilers, compact=compact)
 
 
-def _serve(name: str) -> None:
-    from fantail_cli.commands import up as launch
+def _run_service(name: str) -> None:
+    from fantail_cli.commands import up
 
-    launch.serve([name], settings.load(os.environ))
+    up.serve([name], settings.load(os.environ))
 
 
 @app.command()
 def watcher() -> None:
     """Run the watcher service."""
-    _serve("watcher")
+    _run_service("watcher")
 
 
 @app.command()
 def reconciler() -> None:
     """Run the reconciler service."""
-    _serve("reconciler")
+    _run_service("reconciler")
 
 
 @app.command("k8s-proxy-config")
 def k8s_proxy_config() -> None:
     """Run the k8s-proxy-config service."""
-    _serve("k8s-proxy-config")
+    _run_service("k8s-proxy-config")
 
 
-@app.command()
-def status(
+@app.command("status")
+def show_status(
     namespace: Namespace = "",
     everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Show every namespace.")] = False,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on printing rows as they change.")] = False,
@@ -89,17 +89,17 @@ def status(
 ) -> None:
     """Show everything managed: whether it is ready, its address, and what it waits for."""
     if serve:
-        _serve("status")
+        _run_service("status")
         return
     from fantail_cli import live
-    from fantail_cli.commands import status as overview
+    from fantail_cli.commands import status
 
-    request = overview.Request(namespace, everywhere, watch, output is Output.JSON)
-    raise typer.Exit(live.run(context, lambda cluster: overview.show(cluster, request)))
+    request = status.Request(namespace, everywhere, watch, output is Output.JSON)
+    raise typer.Exit(live.run(context, lambda cluster: status.show(cluster, request)))
 
 
-@app.command()
-def why(
+@app.command("why")
+def explain(
     target: Annotated[str, typer.Argument(metavar="KIND/NAME", help="Such as svc/till or proxygroup/exits.")],
     namespace: Namespace = "",
     output: Format = Output.TEXT,
@@ -130,17 +130,17 @@ def plan(
     if files:
         from fantail_cli.commands.plan import files as plan_files
 
-        raise typer.Exit(plan_files.run(files, namespace or "default", diff=diff, strict=strict))
+        raise typer.Exit(plan_files.run(files, namespace or "default", shows_diff=diff, strict=strict))
     if namespace:
         raise typer.BadParameter("it goes with -f; a live plan covers the whole cluster", param_hint="--namespace")
     from fantail_cli import live
-    from fantail_cli.commands.plan import preview
+    from fantail_cli.commands.plan import live as plan_live
 
-    raise typer.Exit(live.run(context, lambda cluster: preview.show(cluster, strict=strict)))
+    raise typer.Exit(live.run(context, lambda cluster: plan_live.show(cluster, strict=strict)))
 
 
-@app.command()
-def doctor(output: Format = Output.TEXT, context: Context = None) -> None:
+@app.command("doctor")
+def check_installation(output: Format = Output.TEXT, context: Context = None) -> None:
     """Check the installation: CRDs, permissions, NATS, credentials, Pod Security, rivals and orphans."""
     from fantail_cli import live
     from fantail_cli.commands import doctor
@@ -151,9 +151,9 @@ def doctor(output: Format = Output.TEXT, context: Context = None) -> None:
 @app.command()
 def nats() -> None:
     """Run nats-server at FANTAIL_NATS_URL, with a user for each service."""
-    from fantail_cli.commands import up as launch
+    from fantail_cli.commands import up
 
-    launch.become_nats(settings.load({"OPERATOR_NAMESPACE": "unused", **os.environ}))
+    up.become_nats(settings.load({"OPERATOR_NAMESPACE": "unused", **os.environ}))
 
 
 @app.command()
@@ -171,11 +171,10 @@ def demo(
     picture: Annotated[Path | None, typer.Option("--trace-svg", help="Also save the first waterfall here.")] = None,
 ) -> None:
     """Run Fantail on a local control plane, with a simulated tailnet and simulated Pods."""
-    try:
-        from fantail_sandbox import demo
-    except ModuleNotFoundError as error:
-        raise BadSetting(f"the demo needs {error.name}; install fantail[sandbox]") from None
-    raise typer.Exit(demo.run(once=once, trace=trace, picture=picture))
+    flags = ["--once"] * once + ["--trace"] * trace + ([f"--trace-svg={picture}"] if picture else [])
+    os.execv(
+        sys.executable, [sys.executable, "-m", "fantail_sandbox.demo", *flags]
+    )  # The sandbox is not imported here.
 
 
 def main() -> None:

@@ -3,22 +3,12 @@
 import difflib
 from collections.abc import Iterable, Iterator
 
-from fantail import options, well_known
-from fantail_kinds import intent
+from fantail import well_known
+from fantail_kinds import intent, options
 
-_OFFICIAL = (
-    *(intent.EXPOSE, intent.HOSTNAME, intent.TAGS, intent.TARGET_IP, intent.LEGACY_TARGET_IP, intent.TARGET_NAME),
-    *(well_known.PROXY_CLASS, well_known.PROXY_GROUP),
-    "tailscale.com/experimental-forward-cluster-traffic-via-ingress",
-    "tailscale.com/funnel",
-    "tailscale.com/http-endpoint",
-    "tailscale.com/http-redirect",
-)
-WRITTEN_BY_USERS = (*_OFFICIAL, *options.KNOWN)
+WRITTEN_BY_USERS = (*intent.ANNOTATIONS, *options.KNOWN)
 # A manifest that was exported from a cluster has these too.
-_WRITTEN_BY_US = {value for value in vars(well_known).values() if isinstance(value, str)} | {
-    "tailscale.com/magic-dnsname"
-}
+_WRITTEN_BY_US = {value for value in vars(well_known).values() if isinstance(value, str)}
 _PREFIXES = ("tailscale.com", "fantail")
 
 

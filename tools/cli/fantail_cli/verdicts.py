@@ -2,10 +2,14 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from fantail import well_known
 from fantail.apply import changes
-from fantail.objects import Key, Object, dig, is_deleting
-from fantail.plan import AssertUnchanged, Ensure, Plan, Step
-from fantail_cli.offline import NOT_ASKED, OfflineCluster
+from fantail.objects import Key, Object, annotations_of, dig, is_deleting
+from fantail.plan import RECONCILE_FAILED, Plan, cannot_plan
+from fantail.problems import Problem, Severity, waiting, warning
+from fantail.redaction import redact
+from fantail.steps import AssertUnchanged, Ensure, Step
+from fantail_cli.offline import OfflineCluster
 
 if TYPE_CHECKING:  # `plan -f` does without the Kubernetes client, which takes a second to import.
     from fantail_cli.live import Cluster
@@ -14,17 +18,17 @@ if TYPE_CHECKING:  # `plan -f` does without the Kubernetes client, which takes a
 class Verdict(NamedTuple):
     key: Key
     plan: Plan
-    waiting: str  # Empty if it is ready.
+    problem: Problem | None  # None if it is ready.
     address: str
-    failure: str = ""  # What the operator said when it could not carry out the plan.
-    unattended: bool = False  # There is work to do, and no operator to do it.
+    has_failed: bool = False  # The problem is what the operator said when it could not carry out the plan.
+    is_unattended: bool = False  # There is work to do, and no operator to do it.
 
 
 async def planned(offline: OfflineCluster, key: Key) -> Plan:
     try:
         return await offline.plan(key)
     except (LookupError, TypeError, ValueError, AttributeError) as error:  # One odd object must not hide the others.
-        return Plan(subject=offline.get(key), waiting=f"Fantail cannot make a plan for this object: {error!r}")
+        return cannot_plan(offline.get(key), error)
 
 
 def has_effect(step: Step) -> bool:
@@ -32,30 +36,29 @@ def has_effect(step: Step) -> bool:
         return not isinstance(step, AssertUnchanged)
     if step.current is None:
         return True
-    return not is_deleting(step.current) and bool(step.order or changes.change(step.current, step.wanted))
+    return not is_deleting(step.current) and bool(step.mint or changes.change(step.current, step.wanted))
 
 
 def is_invalid(plan: Plan) -> bool:
     """Whether it waits for its own spec to be corrected."""
-    conditions = plan.status.conditions if plan.status else []
-    reasons = [condition.reason for condition in conditions if condition.message == plan.waiting]
-    reasons += [event.reason for event in plan.events if event.message == plan.waiting]
-    return any("invalid" in reason.lower() or reason == "NothingToServe" for reason in reasons)
+    return plan.problem is not None and plan.problem.severity is Severity.INVALID
 
 
 async def judge(cluster: "Cluster", key: Key) -> Verdict:
-    plan, obj = await planned(cluster.offline, key), cluster.offline.get(key) or {"metadata": {}}
-    waiting, address = plan.waiting, plan.address or _reported_address(obj)
-    if NOT_ASKED in waiting or any(NOT_ASKED in event.message for event in plan.events):
-        waiting = await _reported_wait(cluster, obj, unsure=bool(waiting))
-    pending = any(map(has_effect, plan.steps + plan.last))
-    failure = await _reported_failure(cluster, obj, plan) if pending else ""
-    unattended = bool(pending and waiting and not cluster.holder and not cluster.official_pods)
-    if unattended and not is_invalid(plan):
-        return Verdict(key, plan, "no operator is running", address, unattended=True)
-    if is_deleting(obj) and not waiting:
-        waiting = "it is being deleted"
-    return Verdict(key, plan, failure or waiting, address, failure)
+    plan = await planned(cluster.offline, key)
+    obj = cluster.offline.get(key) or {"metadata": {}}
+    problem, address = plan.problem, plan.address or _reported_address(obj)
+    if any(one and one.severity is Severity.UNKNOWN for one in [problem, *plan.warnings]):
+        problem = await _reported_problem(cluster, obj, is_unsure=problem is not None)
+    has_work = any(map(has_effect, plan.steps + plan.last))
+    has_operator = cluster.holder or cluster.official_pods
+    if has_work and problem and not has_operator and not is_invalid(plan):
+        return Verdict(key, plan, waiting("no operator is running"), address, is_unattended=True)
+    if has_work and (failure := await _reported_failure(cluster, obj, plan)):
+        return Verdict(key, plan, failure, address, has_failed=True)
+    if is_deleting(obj) and problem is None:
+        problem = waiting("it is being deleted")
+    return Verdict(key, plan, problem, address)
 
 
 def _reported_address(obj: Object) -> str:
@@ -68,21 +71,40 @@ def _unmet(obj: Object) -> list[Object]:
     return [entry for entry in dig(obj, "status", "conditions") or [] if entry.get("status") != "True"]
 
 
-async def _reported_wait(cluster: "Cluster", obj: Object, *, unsure: bool) -> str:
+async def _warnings(cluster: "Cluster", obj: Object) -> list[Problem]:
+    """The operator's Warning Events about it, as the problems that they were made from."""
+    return [
+        warning(
+            event.get("message", ""), reason=event.get("reason", ""), fix=annotations_of(event).get(well_known.FIX, "")
+        )
+        for event in await cluster.warning_events(obj)
+    ]
+
+
+async def _problem_behind(cluster: "Cluster", obj: Object, condition: Object) -> Problem:
+    """A condition that tells of more than a wait has a Warning with the same message."""
+    message = str(condition.get("message") or condition.get("reason"))
+    twin = next((one for one in await _warnings(cluster, obj) if one.message == redact(message)), None)
+    return twin.with_message(message) if twin else waiting(message)
+
+
+async def _reported_problem(cluster: "Cluster", obj: Object, *, is_unsure: bool) -> Problem | None:
     """Only the operator could ask the tailnet, so its word counts."""
     if dig(obj, "status", "conditions"):
-        return next((str(entry.get("message") or entry.get("reason")) for entry in _unmet(obj)), "")
-    if not unsure or _reported_address(obj):
-        return ""
-    said = (str(event.get("message")) for event in await cluster.warnings(obj))
-    return next(said, "waiting for the operator to ask the tailnet")
+        unmet = _unmet(obj)
+        return await _problem_behind(cluster, obj, unmet[0]) if unmet else None
+    if not is_unsure or _reported_address(obj):
+        return None
+    return next(iter(await _warnings(cluster, obj)), waiting("waiting for the operator to ask the tailnet"))
 
 
-async def _reported_failure(cluster: "Cluster", obj: Object, plan: Plan) -> str:
-    if expected := plan.if_failed:
-        # Mere waits can share a failure's reason, but only failures are raised as Warnings too.
-        warned = {event.get("message") for event in await cluster.warnings(obj)}
-        said = [str(entry.get("message", "")) for entry in _unmet(obj) if entry.get("reason") == expected.reason]
-        return next((text for text in said if text != plan.waiting and (expected.message or text in warned)), "")
-    failures = (event for event in await cluster.warnings(obj) if event.get("reason") == "ReconcileFailed")
-    return next((str(event.get("message")) for event in failures), "") if plan.waiting else ""
+async def _reported_failure(cluster: "Cluster", obj: Object, plan: Plan) -> Problem | None:
+    if plan.if_failed is None:
+        failures = [one for one in await _warnings(cluster, obj) if one.reason == RECONCILE_FAILED]
+        return failures[0] if failures and plan.problem else None
+    for condition in _unmet(obj):
+        is_foreseen = plan.problem is not None and condition.get("message") == plan.problem.message
+        if condition.get("reason") == plan.if_failed.reason and not is_foreseen:
+            problem = await _problem_behind(cluster, obj, condition)
+            return None if problem.is_wait else problem  # Mere waits can share a failure's reason.
+    return None

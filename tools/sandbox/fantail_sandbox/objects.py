@@ -43,6 +43,15 @@ def is_child(obj: Object) -> bool:
     return marks.get("tailscale.com/managed") == "true" or managed_by == "tailscale-operator"
 
 
+def is_claim(obj: Object) -> bool:
+    return "fantail/claim" in labels(obj) and obj["metadata"].get("namespace") == NAMESPACE
+
+
+def is_made(obj: Object) -> bool:
+    """Whether it must go once the users' objects have."""
+    return is_child(obj) or is_claim(obj) or obj["kind"] == "Pod"
+
+
 def decoded(obj: Object) -> dict[str, str]:
     """The contents of a Secret or ConfigMap, as text."""
     plain, binary = ({}, "data") if obj.get("kind") == "Secret" else (obj.get("data", {}), "binaryData")

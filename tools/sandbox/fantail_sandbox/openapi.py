@@ -15,7 +15,7 @@ from typing import Any
 from kubernetes import config
 
 from fantail_kinds import schemas
-from fantail_kinds.kinds import KINDS
+from fantail_kinds.registry import CUSTOM
 from fantail_kinds.schemas import Schema
 
 # Prose, and keywords that the official CRDs leave out or that no CRD may have.
@@ -84,7 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kubeconfig", type=Path)
     kubeconfig = parser.parse_args().kubeconfig
-    roots = {name for kind in KINDS for name in _references(schemas.describe(kind.spec))}
+    roots = {name for kind in CUSTOM.values() for name in _references(schemas.describe(kind.spec))}
     found = extract(fetch(kubeconfig), roots)
     schemas.EMBEDDED_FILE.write_text(json.dumps(found, indent=1, sort_keys=True) + "\n")
     print(f"Wrote {len(found)} definitions to {schemas.EMBEDDED_FILE}")

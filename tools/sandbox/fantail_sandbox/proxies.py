@@ -99,6 +99,7 @@ class Proxies:
         self._identities[uid] = node_id
         device = home.devices[node_id]
         home.set_hostname(device, hostname)
+        home.advertise(device, config.get("AdvertiseServices") or [])
         device["connectedToControl"] = True
         return device
 

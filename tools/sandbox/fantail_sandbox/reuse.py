@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from fantail_sandbox.cluster import Refused
 from fantail_sandbox.furniture import furnish
-from fantail_sandbox.objects import Object, is_child, labels, ref
+from fantail_sandbox.objects import Object, is_made, labels, ref
 from fantail_sandbox.waiting import until
 from fantail_sandbox.world import World
 
@@ -74,11 +74,7 @@ async def _sweep(world: World) -> None:
     """Remove by force whatever is left, so that one failure does not spread to later scenarios."""
 
     def left() -> list[Object]:
-        return [
-            obj
-            for obj in world.mirror.everything()
-            if is_child(obj) or obj["kind"] == "Pod" or (obj["kind"], ref(obj)) in world.applied
-        ]
+        return [obj for obj in world.mirror.everything() if is_made(obj) or (obj["kind"], ref(obj)) in world.applied]
 
     async def removed() -> bool:
         for obj in (found := left()):

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from fantail_sandbox.objects import Object, is_child, ref
+from fantail_sandbox.objects import Object, is_made, ref
 from fantail_sandbox.observer import Observer
 from fantail_sandbox.proxies import NODE_KEY
 from fantail_sandbox.runner import Operator, open_operator
@@ -114,7 +114,7 @@ class World(Observer):
             raise SandboxError(f"deleting everything left {self._leftovers(deleted)[:12]}; {error}") from None
 
     def _leftovers(self, deleted: set[tuple[str, str]]) -> list[str]:
-        made = {(obj["kind"], ref(obj)) for obj in self.mirror.everything() if is_child(obj) or obj["kind"] == "Pod"}
+        made = {(obj["kind"], ref(obj)) for obj in self.mirror.everything() if is_made(obj)}
         left = [f"{kind} {where}" for kind, where in sorted(deleted | (made - self.applied)) if self.get(kind, where)]
         for tailnet in self.api.tailnets.values():
             left += [f"device {device['name']}" for device in tailnet.devices.values()]

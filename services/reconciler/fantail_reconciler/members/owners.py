@@ -49,7 +49,9 @@ def refusal(name: str, lookup: ServiceLookup, owner: Owner) -> Problem | None:
     if lookup.value is None:
         return None
     if not references(lookup.value):
-        return _refused(f"the Tailscale Service {name} exists with no valid owner reference, so it is not ours to change")
+        return _refused(
+            f"the Tailscale Service {name} exists with no valid owner reference, so it is not ours to change"
+        )
     others = [reference for reference in references(lookup.value) if not owner.made(reference)]
     if holder := next((dig(other, "resource", "name") for other in others if other.get("resource")), None):
         return _refused(f"the Tailscale Service {name} has another owner: the kube-apiserver ProxyGroup {holder}")

@@ -3,10 +3,10 @@
 import msgspec
 
 from fantail import well_known
-from fantail.problems import Problem, waiting, warning
-from fantail_kinds import queries
 from fantail.objects import Key, Object, annotations_of, dig, digest, non_empty, to_json
 from fantail.plan import Plan
+from fantail.problems import Problem, waiting, warning
+from fantail_kinds import queries
 from fantail_kinds.configure import Configure, Configured, ReplicaConfig, ReplicaState
 from fantail_reconciler.children import ChildName
 from fantail_reconciler.context import RunContext
@@ -99,7 +99,9 @@ def provide(plan: Plan, proxies: ProxySet, count: int, proxy_class: ChosenClass,
         spec = {"type": "NodePort", "ports": [port | {"nodePort": chosen.node_port}]}
         if options.endpoint_source == "load-balancer":
             spec = non_empty(type="LoadBalancer", ports=[port], loadBalancerClass=options.balancer_class)
-        wanted = children.new("Service", _service_name(replica), spec=spec | {"selector": {POD_NAME_LABEL: replica.name}})
+        wanted = children.new(
+            "Service", _service_name(replica), spec=spec | {"selector": {POD_NAME_LABEL: replica.name}}
+        )
         if options.endpoint_source == "load-balancer":
             wanted["metadata"]["annotations"] |= options.balancer_annotations
         plan.steps.append(children.ensure(wanted))
@@ -145,7 +147,9 @@ def _balancer(service: Object | None) -> list[Object]:
 async def _replica_state(context: RunContext, proxies: ProxySet, replica: Replica, ignores_port: bool) -> ReplicaState:
     port, current = _port_of(proxies, replica), replica.configured_list("StaticEndpoints")
     balancer = await balancer_addresses(context, proxies.children.get("Service", _service_name(replica)), current)
-    listens_on = await _real_port(context, proxies, replica, port) if ignores_port and port and replica.is_running else 0
+    listens_on = (
+        await _real_port(context, proxies, replica, port) if ignores_port and port and replica.is_running else 0
+    )
     return ReplicaState(port.get("port", 0), port.get("nodePort", 0), current, listens_on, balancer)
 
 

@@ -1,12 +1,12 @@
 """A proxy's metrics Service and ServiceMonitor."""
 
 from fantail import well_known
-from fantail_kinds import parents
 from fantail.objects import non_empty
 from fantail.steps import Step
+from fantail_kinds import parents
 from fantail_kinds.registry import manifest, owned_by
 from fantail_kinds.resources.proxyclass import Metrics
-from fantail_reconciler.children import Children, ChildName
+from fantail_reconciler.children import ChildName, Children
 from fantail_reconciler.proxies.template import LOCAL_PORT
 
 _TARGET_LABELS = ["ts_proxy_parent_name", "ts_proxy_parent_namespace", "ts_proxy_type"]
@@ -35,7 +35,9 @@ def steps(children: Children, workload: str, wanted: Metrics | None) -> list[Ste
     if service and monitor and monitor.enable:
         owned = meta | {"labels": monitor.labels | labels, "ownerReferences": owned_by(service)}
         found.append(
-            children.ensure(manifest("ServiceMonitor", children.namespace, name, owned, spec=_scraping(labels, children)))
+            children.ensure(
+                manifest("ServiceMonitor", children.namespace, name, owned, spec=_scraping(labels, children))
+            )
         )
     return found
 

@@ -128,14 +128,9 @@ class ProxySet:
         """Why these replicas are not up."""
         return most_pressing(*map(self._why_down, replicas))
 
-    def latest_refusal(self) -> Problem | None:
-        uid = uid_of(self.stateful_set) if self.stateful_set else None
-        own = [refusal for refusal in self.refusals if refusal.workload_uid == uid]
-        return max(own, key=lambda refusal: refusal.at).problem if own else None
-
     def _why_down(self, replica: Replica) -> Problem:
         pod = f"Pod {self.children.namespace}/{replica.name}"
-        if trouble := replica.pod.trouble if replica.pod else self.latest_refusal():
+        if trouble := replica.pod.trouble if replica.pod else latest_refusal(self.stateful_set, self.refusals):
             return trouble.prefixed(f"{pod} ")
         if replica.asks_for_key:
             return warning(f"{pod} cannot log in with its auth key, and is being given a new one", reason=POD_FAILING)
@@ -148,3 +143,9 @@ class ProxySet:
         replicas = self.replicas(count or bool(self.children.found)) + self.existing()
         secrets = dict.fromkeys(name for replica in replicas for name in (replica.name, replica.config_name))
         return [("StatefulSet", self.name), *(("Secret", name) for name in secrets)]
+
+
+def latest_refusal(stateful_set: Object | None, refusals: list[PodRefusal]) -> Problem | None:
+    """Events outlive a StatefulSet, so some may be about an earlier one of the same name."""
+    own = [refusal for refusal in refusals if stateful_set and refusal.workload_uid == uid_of(stateful_set)]
+    return max(own, key=lambda refusal: refusal.at).problem if own else None

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from fantail import well_known
 from fantail.objects import Object, annotations_of, dig
-from fantail.well_known import SAFE_ROLLOUTS
 from fantail.steps import Step
+from fantail.well_known import SAFE_ROLLOUTS
 from fantail_reconciler.children import ChildName
 from fantail_reconciler.proxies import template
 from fantail_reconciler.proxies.classes import ChosenClass

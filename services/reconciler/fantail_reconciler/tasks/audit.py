@@ -144,7 +144,9 @@ def plan(seen: Snapshot) -> Plan:
         plan.steps.append(Delete(pod))
         deleted = f"the device of Pod {name_of(pod)} was deleted from the tailnet"
         if parent:
-            plan.other_events.append((parent, Event("DeviceDeleted", f"{deleted}, so the Pod is restarted to join again")))
+            plan.other_events.append(
+                (parent, Event("DeviceDeleted", f"{deleted}, so the Pod is restarted to join again"))
+            )
     for parent, device, tags in seen.retagged:
         differs = f"device {device.name} has the tags {','.join(device.tags) or 'none'}, not {tags}"
         plan.other_events.append((parent, Event("TagsDiffer", f"{differs}; only an edit retags it")))

@@ -117,7 +117,10 @@ def _mark(proxy: Proxy) -> Patch | None:
     """The official operator finds records by these marks, should it take over again."""
     finalizers = finalizers_of(proxy.service)
     has_finalizer = well_known.DNS_FINALIZER in finalizers
-    if has_finalizer == bool(proxy.name) and annotations_of(proxy.service).get(well_known.RECORD_NAME, "") == proxy.name:
+    if (
+        has_finalizer == bool(proxy.name)
+        and annotations_of(proxy.service).get(well_known.RECORD_NAME, "") == proxy.name
+    ):
         return None
     others = [name for name in finalizers if name != well_known.DNS_FINALIZER]
     wanted = [*others, well_known.DNS_FINALIZER] if proxy.name else others

@@ -4,19 +4,21 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from fantail import bus, queries, well_known
+from fantail import bus, well_known
 from fantail.kube.errors import KubeError, NotFound
-from fantail.objects import Key, dig, labels_of, name_of
-from fantail.resources import RESOURCES
+from fantail.objects import Key, annotations_of, dig, labels_of, name_of
 from fantail.settings import BadSetting
-from fantail_cli import rights, terminal
+from fantail.tailnet.model import TailscaleService
+from fantail_cli import access_reviews, terminal
 from fantail_cli.installed import OFFICIAL, Deployed
 from fantail_cli.live import Cluster
-from fantail_cli.offline import NOT_ASKED
+from fantail_kinds import queries
+from fantail_kinds.claims import ServiceName
 from fantail_kinds.crds import definitions
+from fantail_kinds.registry import RESOURCES
 from fantail_kinds.schemas import Schema
 from fantail_reconciler import identity
-from fantail_reconciler.context import Lookup
+from fantail_reconciler.context import Lookup, NotAsked
 from fantail_reconciler.members import owners
 
 MOST_NAMED = 8
@@ -79,9 +81,9 @@ async def permissions(cluster: Cluster) -> Results:
         for one in _ours(cluster)
     ]
     for role, account in dict.fromkeys(roles or [("up", None)]):
-        if needed := list(rights.needed(role, cluster.offline.settings)):
+        if needed := list(access_reviews.needed(role, cluster.offline.settings)):
             who = f"{account} ({role})" if account else "your own account, as Fantail is not deployed,"
-            if refused := await rights.lacking(cluster.kube, needed, account):
+            if refused := await access_reviews.lacking(cluster.kube, needed, account):
                 yield Result("failed", f"{who} may not {_some(refused)}", "apply the chart's roles and their bindings")
             else:
                 yield Result("ok", f"{who} has the {len(set(needed))} rights checked")
@@ -128,7 +130,7 @@ async def services(cluster: Cluster) -> Results:
 
 
 def _tailnets(cluster: Cluster) -> dict[str, str]:
-    others = map(name_of, cluster.offline.cache.objects(queries.every("Tailnet")))
+    others = [name_of(found.obj) for found in cluster.offline.cache.find(queries.every("Tailnet"))]
     return {"": "the operator's tailnet"} | {name: f"Tailnet {name}" for name in sorted(others)}
 
 
@@ -137,9 +139,9 @@ async def credentials(cluster: Cluster) -> Results:
         answer: Lookup[None] = await cluster.offline.context().ask(name, lambda client: client.check())
         if not answer.error:
             yield Result("ok", f"{title} accepts them, and every scope may read; writing is not tried")
-        elif NOT_ASKED in answer.error:
+        elif isinstance(answer.error, NotAsked):
             yield Result("skipped", f"{title}: {answer.error}")
-        elif answer.transient:
+        elif answer.is_transient:
             yield Result("warning", f"{title}: {answer.error}", "check the login server's URL, and try again")
         else:
             fix = "use an OAuth client with write scopes for devices:core, auth_keys and services"
@@ -180,7 +182,7 @@ async def rivals(cluster: Cluster) -> Results:
 
 async def orphaned_children(cluster: Cluster) -> Results:
     offline = cluster.offline
-    gone = [key for key in offline.keys() if key.kind in RESOURCES and not offline.get(key)]  # noqa: SIM118
+    gone = [key for key in offline.runnable() if key.kind in RESOURCES and not offline.get(key)]
     if gone:
         fix = "a running Fantail removes them; if it does not, read its log"
         yield Result("warning", f"these are gone, but their children are not: {_some(gone)}", fix)
@@ -190,10 +192,10 @@ async def orphaned_children(cluster: Cluster) -> Results:
 
 async def orphaned_devices(cluster: Cluster) -> Results:
     offline, settings = cluster.offline, cluster.offline.settings
-    secrets = offline.cache.objects(queries.DEVICES)
+    secrets = offline.cache.find(queries.PROXY_SECRETS)
     ids = await identity.observe(offline.context())
-    held = {dig(secret, "facts", "nodeId") for secret in secrets} | set(ids)
-    given = {tag for one in secrets for tag in (dig(one, "metadata", "annotations", well_known.TAGS) or "").split(",")}
+    held = {secret.node_id for secret in secrets} | set(ids)
+    given = {tag for one in secrets for tag in annotations_of(one.obj).get(well_known.TAGS, "").split(",")}
     tags = {settings.own_tag} if settings.own_tag else given | set(settings.proxy_tags)
     for name, title in _tailnets(cluster).items():
         devices = await offline.context().ask(name, lambda client: client.list_devices())
@@ -204,14 +206,19 @@ async def orphaned_devices(cluster: Cluster) -> Results:
         strays = [one for one in devices.value if tags.intersection(one.tags) and one.node_id not in held]
         names = [one.name for one in strays if settings.own_tag or not one.online]
         listing = await offline.context().ask(name, lambda client: client.list_services())
-        for service in filter(owners.Owner(ids).owns, listing.value or []):
-            if not offline.cache.objects(queries.claimants_of(service.name.removeprefix("svc:"))):
-                names.append(service.name)
+        ours = filter(owners.Owner(ids).owns, listing.value or [])
+        names += [service.name for service in ours if not _is_accounted_for(cluster, name, service)]
         if names:
             fix = "delete them in the admin console, unless they are another cluster's"
             yield Result("warning", f"{title}: nothing in this cluster holds {_some(names)}", fix)
         else:
             yield Result("ok", f"{title} has none")
+
+
+def _is_accounted_for(cluster: Cluster, tailnet: str, service: TailscaleService) -> bool:
+    """Before a takeover or an upgrade there are no claims yet, so a member's word counts too."""
+    name, cache = ServiceName.of(tailnet, service.name.removeprefix("svc:")), cluster.offline.cache
+    return bool(cache.find(queries.claim(cluster.home, name)) or cache.find(queries.members_naming(name.hostname)))
 
 
 CHECKS: dict[str, Callable[[Cluster], Results]] = {

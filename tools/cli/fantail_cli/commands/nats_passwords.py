@@ -8,12 +8,13 @@ from fantail.kube import client
 from fantail.kube.errors import KubeError
 from fantail.nats_server import PERMISSIONS
 from fantail.objects import Key
+from fantail_kinds.registry import RESOURCES
 
 
 async def fill(namespace: str, name: str) -> int:
     """Existing passwords stay, since running services hold them."""
     key = Key("Secret", namespace, name)
-    async with client.connect() as kube:
+    async with client.connect(RESOURCES) as kube:
         try:
             secret = await kube.request("GET", key)
             present = proxy_secrets.decoded(secret)

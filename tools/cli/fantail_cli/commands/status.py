@@ -59,7 +59,12 @@ async def show(cluster: Cluster, request: Request) -> int:
 async def _rows(cluster: Cluster, namespace: str) -> dict[Key, Row]:
     keys = [key for key in cluster.offline.managed() if not namespace or key.namespace in ("", namespace)]
     found = [await verdicts.judge(cluster, key) for key in keys]
-    return {one.key: Row(*one.key, not one.waiting, one.address, one.waiting) for one in found}
+    return {verdict.key: _row(verdict) for verdict in found}
+
+
+def _row(verdict: verdicts.Verdict) -> Row:
+    problem = verdict.problem
+    return Row(*verdict.key, problem is None, verdict.address, problem.message if problem else "")
 
 
 def _print(rows: list[Row], among: dict[Key, Row], request: Request, *, headed: bool = False) -> None:
@@ -77,8 +82,8 @@ def _print(rows: list[Row], among: dict[Key, Row], request: Request, *, headed: 
 async def _follow(cluster: Cluster, namespace: str, shown: dict[Key, Row], request: Request) -> None:
     complaint = ""
     async with anyio.create_task_group() as tasks:
-        for watch in cluster.watches:
-            tasks.start_soon(watch.run)
+        for reflector in cluster.reflectors:
+            tasks.start_soon(reflector.run)
         while True:
             with anyio.move_on_after(REFRESH_SECONDS):
                 await cluster.changed.wait()
@@ -86,7 +91,8 @@ async def _follow(cluster: Cluster, namespace: str, shown: dict[Key, Row], reque
             cluster.changed = anyio.Event()
             with suppress(KubeError):  # The watches complain of the same.
                 await cluster.refresh()
-            failing = next((one.complaint for one in cluster.watches if one.complaint and not one.source.optional), "")
+            required = (reflector for reflector in cluster.reflectors if not reflector.source.is_optional)
+            failing = next((reflector.complaint for reflector in required if reflector.complaint), "")
             if failing and not complaint:
                 terminal.remark(f"the table may be out of date: {failing}")
             complaint, rows = failing, await _rows(cluster, namespace)

@@ -5,43 +5,25 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from fantail import queries
-from fantail.objects import Key, Object, annotations_of, dig, is_deleting, key_of, name_of, uid_of
-from fantail.resources import RESOURCES
+from fantail.objects import Key, Object, annotations_of, dig, is_deleting, key_of, name_of
+from fantail.problems import Problem
 from fantail.settings import BadSetting
 from fantail_cli import terminal, verdicts
 from fantail_cli.live import Cluster
 from fantail_cli.spelling import misspelt
-from fantail_kinds.intent import intent_of
-from fantail_kinds.kinds import KINDS
-from fantail_reconciler.proxies import classes
-from fantail_reconciler.proxies.proxy_set import MOST_REPLICAS
+from fantail_kinds import queries
+from fantail_kinds.registry import RECONCILED, RESOURCES
+from fantail_kinds.views import ProxyPod
+from fantail_reconciler.proxies.proxy_set import MOST_REPLICAS, latest_refusal
 from fantail_reconciler.proxies.replica import Replica
 
 State = Literal["ok", "waiting", "broken"]
 _COLOURS = {"ok": "", "waiting": "yellow", "broken": "red"}
 _KINDS = {
-    word: name
-    for name, short in [("Service", "svc"), ("Ingress", "ing"), *((kind.name, kind.short_name) for kind in KINDS)]
-    for word in (name.lower(), RESOURCES[name].plural, short)
-    if word and name != "ProxyGroupPolicy"
-}
-# By a phrase of the cause. The first that fits counts.
-_FIXES = {
-    "PodSecurity": "kubectl label namespace {home} pod-security.kubernetes.io/enforce=privileged --overwrite",
-    "exceeded quota": "raise the ResourceQuota of namespace {home}, or lower the resources in the ProxyClass",
-    "cannot be created": "remove what the API server objects to, in namespace {home} or in the ProxyClass",
-    "cannot be scheduled": "add a Node that fits, or relax the ProxyClass's resources, nodeSelector or tolerations",
-    "Image": "correct the image in the ProxyClass or PROXY_IMAGE, or give the ProxyClass imagePullSecrets",
-    "keeps crashing": "read its log: kubectl logs -n {home} {name} --all-containers --previous",
-    "no ready endpoint": "start a Pod that the Service selects, and make it Ready",
-    "no valid backend": "create the backend Service and port that the Ingress names, or correct them",
-    "no replicas": "set spec.replicas of the ProxyGroup to 1 or more",
-    "cannot find the target": "check the target's name, and that the tailnet's policy lets the group reach it",
-    "belongs to something else": "delete or rename that object",
-    "is taken by": "give one of the two another hostname",
-    "HTTPS certificates": "turn on HTTPS in the tailnet's DNS settings",
-    "k8s-proxy-config": "start the k8s-proxy-config service; `fantail doctor` checks the services",
+    word: kind
+    for kind, resource in RECONCILED.items()
+    for word in (kind.lower(), resource.plural, resource.short_name)
+    if word
 }
 
 
@@ -126,62 +108,43 @@ async def _object(cluster: Cluster, key: Key) -> Link:
     if obj is None:
         return Link(str(key), "broken", "it does not exist", f"create {key}, or correct the name where it is used")
     verdict = await verdicts.judge(cluster, key)
-    links = [await _object(cluster, other) for other in _needs(cluster, obj) if not is_deleting(obj)]
+    references = [] if is_deleting(obj) else RESOURCES[key.kind].references(obj, cluster.offline.settings)
+    links = [await _object(cluster, other) for other in references]
     links += await _workloads(cluster, obj)
-    if verdict.unattended:
+    if verdict.is_unattended:
         fix = f"start Fantail for namespace {cluster.home}; `fantail doctor` checks the installation"
         links.insert(0, Link("Operator", "broken", "no watcher holds the Lease, so nothing is acted on", fix))
-    link = Link(str(key), "waiting" if verdict.waiting else "ok", verdict.waiting or verdict.address, links=links)
-    if not verdict.waiting:
-        return link
-    own = bool(verdict.failure) or verdicts.is_invalid(verdict.plan)
-    if own or ("waiting for" not in verdict.waiting and all(one.state == "ok" for one in links)):
-        link.state = "broken"
-        more = [one.message for one in verdict.plan.events if one.warning and one.message not in verdict.waiting]
-        link.detail = "; ".join([verdict.waiting, *more])
-    link.fix = _fix(cluster, link.detail, key.name) or _own_fix(cluster, obj, verdict, link.state)
-    return link
-
-
-def _fix(cluster: Cluster, cause: str, name: str) -> str:
-    return next((fix for phrase, fix in _FIXES.items() if phrase in cause), "").format(home=cluster.home, name=name)
-
-
-def _own_fix(cluster: Cluster, obj: Object, verdict: verdicts.Verdict, state: State) -> str:
-    key = verdict.key
+    problem = verdict.problem
+    if problem is None:
+        return Link(str(key), "ok", verdict.address, links=links)
     where = f"{key.kind.lower()}/{key.name}" + (f" -n {key.namespace}" if key.namespace else "")
-    if state == "waiting":
-        return f"this usually passes; if it does not, read the Events: kubectl describe {where}"
-    if key.kind == "Tailnet":
-        secret = f"{cluster.home}/{dig(obj, 'spec', 'credentials', 'secretName')}"
-        return f"put credentials that the tailnet accepts into Secret {secret}, and check spec.loginUrl"
-    if verdict.failure and "tag" in verdict.failure:
-        return "make the operator's tag an owner of these tags in the tailnet's policy, or ask for others"
-    if verdict.failure:
-        return "the operator retries by itself; `fantail doctor` checks its credentials and permissions"
-    return f"correct it: kubectl edit {where}"
+    if not _is_its_own(verdict, problem, links):
+        fix = f"this usually passes; if it does not, read the Events: kubectl describe {where}"
+        return Link(str(key), "waiting", problem.message, problem.fix or fix, links)
+    fix = f"correct it: kubectl edit {where}"
+    if verdict.has_failed:
+        fix = "the operator retries by itself; `fantail doctor` checks its credentials and permissions"
+    messages = dict.fromkeys(one.message for one in [problem, *verdict.plan.warnings])
+    return Link(str(key), "broken", "; ".join(messages), problem.fix or fix, links)
 
 
-def _needs(cluster: Cluster, obj: Object) -> list[Key]:
-    settings, spec = cluster.offline.settings, obj.get("spec") or {}
-    if obj["kind"] in ("Service", "Ingress"):
-        group = intent_of(obj, settings).group
-        names = {"ProxyGroup": group} if group else {"ProxyClass": classes.name_for(obj, settings)}
-    else:
-        default = settings.default_class if obj["kind"] == "ProxyGroup" else ""
-        names = {"Tailnet": spec.get("tailnet", ""), "ProxyClass": spec.get("proxyClass") or default}
-    return [Key(kind, "", name) for kind, name in names.items() if name]
+def _is_its_own(verdict: verdicts.Verdict, problem: Problem, links: list[Link]) -> bool:
+    """As opposed to a wait, or the echo of a problem further down."""
+    if verdict.has_failed or verdicts.is_invalid(verdict.plan):
+        return True
+    return not problem.is_wait and all(link.state == "ok" for link in links)
 
 
 async def _workloads(cluster: Cluster, parent: Object) -> list[Link]:
-    children, links = cluster.offline.cache.objects(queries.children_of(key_of(parent))), []
+    cache, links = cluster.offline.cache, []
+    children = [child.obj for child in cache.find(queries.children_of(key_of(parent)))]
     for workload in (child for child in children if child["kind"] in ("StatefulSet", "Deployment")):
         count = min(workload["spec"].get("replicas", 1), MOST_REPLICAS)
         if workload["kind"] == "StatefulSet":
             tailnet = dig(parent, "spec", "tailnet") or ""
             pods = [await _replica(cluster, workload, ordinal, tailnet) for ordinal in range(count)]
         else:
-            pods = [_pod(cluster, pod) for pod in cluster.offline.cache.objects(queries.NAMESERVER_PODS)]
+            pods = [_pod(cluster, pod) for pod in cache.find(queries.NAMESERVER_PODS)]
         up = sum(pod.state == "ok" for pod in pods)
         fix = f"kubectl describe -n {cluster.home} {workload['kind'].lower()}/{name_of(workload)}"
         state: State = "ok" if up >= count else "waiting"
@@ -189,28 +152,27 @@ async def _workloads(cluster: Cluster, parent: Object) -> list[Link]:
     return links
 
 
-def _pod(cluster: Cluster, pod: Object) -> Link:
-    name, facts = str(key_of(pod)), pod.get("facts") or {}
-    describe = f"kubectl describe -n {cluster.home} pod/{name_of(pod)}"
-    if trouble := facts.get("trouble"):
-        return Link(name, "broken", trouble, _fix(cluster, trouble, name_of(pod)) or describe)
-    if is_deleting(pod):
+def _pod(cluster: Cluster, pod: ProxyPod) -> Link:
+    name, describe = str(key_of(pod.obj)), f"kubectl describe -n {cluster.home} pod/{pod.name}"
+    if pod.trouble:
+        return Link(name, "broken", pod.trouble.message, pod.trouble.fix or describe)
+    if is_deleting(pod.obj):
         return Link(name, "waiting", "it is terminating", f"if that lasts, check its Node and finalizers: {describe}")
-    if facts.get("dead") or not facts.get("ips"):
+    if pod.is_dead or not pod.ips:
         return Link(name, "waiting", "it has not started", f"if that lasts: {describe}")
-    return Link(name, detail=", ".join(facts["ips"]))
+    return Link(name, detail=", ".join(pod.ips))
 
 
 async def _replica(cluster: Cluster, workload: Object, ordinal: int, tailnet: str) -> Link:
-    key = Key("Pod", cluster.home, f"{name_of(workload)}-{ordinal}")
-    if (pod := cluster.offline.get(key)) is None:
-        events = cluster.offline.cache.objects(queries.pod_refusals(name_of(workload)))
-        if refusals := [event for event in events if event["uid"] == uid_of(workload)]:
-            cause = f"cannot be created: {max(refusals, key=lambda event: event['at'])['message']}"
-            return Link(str(key), "broken", cause, _fix(cluster, cause, key.name))
+    cache, key = cluster.offline.cache, Key("Pod", cluster.home, f"{name_of(workload)}-{ordinal}")
+    pod = next(iter(cache.find(queries.pod(key.namespace, key.name))), None)
+    if pod is None:
+        if refusal := latest_refusal(workload, cache.find(queries.pod_refusals(name_of(workload)))):
+            return Link(str(key), "broken", refusal.message, refusal.fix)
         return Link(str(key), "waiting", "it does not exist yet", "if that lasts, check kube-controller-manager")
-    link, state = _pod(cluster, pod), cluster.offline.get(key._replace(kind="Secret"))
-    link.links.append(await _device(cluster, Replica(ordinal, key.name, pod=pod, state=state), tailnet))
+    state = next(iter(cache.find(queries.secret(key.namespace, key.name))), None)
+    link = _pod(cluster, pod)
+    link.links.append(await _device(cluster, Replica(ordinal, key.name, pod, state), tailnet))
     return link
 
 
@@ -222,7 +184,7 @@ async def _device(cluster: Cluster, replica: Replica, tailnet: str) -> Link:
     if not replica.node_id:
         return Link(name, "waiting", "it has not joined the tailnet", f"check that it reaches the login server: {log}")
     found = await cluster.offline.context().ask(tailnet, lambda client: client.get_device(replica.node_id))
-    addresses = ", ".join(replica.tailnet_ips)
+    addresses = ", ".join(replica.report.tailnet_ips)
     if found.error:
         return Link(name, detail=f"{addresses} (as the proxy reports; {found.error})")
     if found.value is None:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import anyio
 
-from fantail.plan import KEY_LIFETIME
+from fantail.steps import KEY_LIFETIME
 from fantail_sandbox.chaos import overlaps
 from fantail_sandbox.chaos.faults import Faults
 from fantail_sandbox.chaos.relay import Relay

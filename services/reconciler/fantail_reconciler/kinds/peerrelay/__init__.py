@@ -153,4 +153,6 @@ def _stateful_set(seen: Snapshot, replicas: list[Replica]) -> Object:
     labels = child_labels(seen.proxies.children.parent)
     spec = {"serviceName": seen.proxies.name, "replicas": len(replicas), "selector": {"matchLabels": labels}}
     spec["template"] = {"metadata": {"labels": labels}, "spec": pod}
-    return template.merge_class(seen.proxies.children.new("StatefulSet", seen.proxies.name, spec=spec), seen.proxy_class.spec)
+    return template.merge_class(
+        seen.proxies.children.new("StatefulSet", seen.proxies.name, spec=spec), seen.proxy_class.spec
+    )

@@ -156,7 +156,10 @@ def _entry(seen: Members, exposure: Exposure, claim: NameClaim) -> Object | None
 
 def _forward_entry(service_ips: list[str], cluster_ips: list[str]) -> Object:
     return {
-        "IPv6Mapping" if ":" in cluster_ip else "IPv4Mapping": {"TailscaleServiceIP": service_ip, "ClusterIP": cluster_ip}
+        "IPv6Mapping" if ":" in cluster_ip else "IPv4Mapping": {
+            "TailscaleServiceIP": service_ip,
+            "ClusterIP": cluster_ip,
+        }
         for cluster_ip in cluster_ips
         for service_ip in service_ips
         if (":" in service_ip) == (":" in cluster_ip)
@@ -170,7 +173,7 @@ def _serve_entry(hostname: str, suffix: str, traffic: Serve, backends: serve.Bac
 
 
 def _last_good_entry(seen: Members, served: Served) -> Object | None:
-    """A bad edit must not take a member down. But a backend's cluster IP may pass to another tenant once it has gone."""
+    """A bad edit must not take a member down. But the cluster IP of a backend that has gone may be reused."""
     owner = served.claim.owner
 
     def is_its_own(address: str) -> bool:

@@ -1,8 +1,8 @@
 """A group's StatefulSet."""
 
-from fantail_kinds.parents import child_labels
 from fantail.objects import Object
 from fantail.settings import ProxySettings
+from fantail_kinds.parents import child_labels
 from fantail_reconciler.proxies import template
 from fantail_reconciler.proxies.classes import ChosenClass
 from fantail_reconciler.proxies.proxy_set import ProxySet

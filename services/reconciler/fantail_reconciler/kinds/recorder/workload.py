@@ -1,7 +1,7 @@
 """A Recorder's StatefulSet."""
 
-from fantail_kinds.parents import child_labels
 from fantail.objects import Object, non_empty
+from fantail_kinds.parents import child_labels
 from fantail_kinds.resources.recorder import RecorderSpec
 from fantail_reconciler.proxies import template
 from fantail_reconciler.proxies.proxy_set import ProxySet
@@ -23,7 +23,12 @@ def stateful_set(proxies: ProxySet, spec: RecorderSpec, account: str, login_url:
         source = {"secretName": replica.config_name, "items": [{"key": "authkey", "path": "authkey"}]}
         template.mount(pod, f"authkey-{replica.ordinal}", f"/etc/tailscaled/{replica.name}", secret=source)
     labels = given.labels | child_labels(proxies.children.parent)
-    meta = {"name": proxies.name, "namespace": proxies.children.namespace, "labels": labels, "annotations": given.annotations}
+    meta = {
+        "name": proxies.name,
+        "namespace": proxies.children.namespace,
+        "labels": labels,
+        "annotations": given.annotations,
+    }
     body = {"replicas": spec.replicas, "selector": {"matchLabels": labels}, "template": {"metadata": meta, "spec": pod}}
     wanted = proxies.children.new("StatefulSet", proxies.name, spec=body)
     wanted["metadata"]["labels"] = spec.stateful_set.labels | wanted["metadata"]["labels"]

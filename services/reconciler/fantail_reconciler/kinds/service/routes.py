@@ -145,7 +145,10 @@ def _ports(service: Object, pod_ports: dict[Port, int]) -> list[Object]:
         for port in service["spec"]["ports"]
     ]
     health_port = egress.health_port(declared.ports_of(service))
-    return [*ports, {"name": declared.HEALTH_PORT_NAME, "protocol": "TCP", "port": health_port, "targetPort": LOCAL_PORT}]
+    return [
+        *ports,
+        {"name": declared.HEALTH_PORT_NAME, "protocol": "TCP", "port": health_port, "targetPort": LOCAL_PORT},
+    ]
 
 
 def _slice_names(route: str) -> list[ChildName]:

@@ -35,7 +35,9 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
     if found.own_problem:
         return Snapshot(tailnet, own_problem=found.own_problem.prefixed(f"{key} is not ready: "))
     check: Lookup[None] = await context.ask(key.name, lambda client: client.check())
-    return Snapshot(tailnet, check=check, credentials_fix=access.credentials_fix(context.settings.namespace, found.secret))
+    return Snapshot(
+        tailnet, check=check, credentials_fix=access.credentials_fix(context.settings.namespace, found.secret)
+    )
 
 
 def plan(seen: Snapshot) -> Plan:

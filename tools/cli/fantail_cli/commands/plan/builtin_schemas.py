@@ -84,7 +84,7 @@ def faults_beyond_schema(obj: Object) -> Iterator[tuple[Field, str]]:
 
 
 def _metadata_faults(meta: Object) -> Iterator[tuple[Field, str]]:
-    for field, check in (("labels", validation.label_problems), ("annotations", validation.annotation_problems)):
+    for field, check in (("labels", validation.label_errors), ("annotations", validation.annotation_errors)):
         for name, value in meta.get(field, {}).items():
             for problem in check("", {name: value}):
                 yield ("metadata", field, name), problem.lstrip(": ")

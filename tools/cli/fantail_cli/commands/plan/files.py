@@ -8,20 +8,23 @@ from typing import NamedTuple
 
 import anyio
 
-from fantail import options, proxy_secrets, queries, settings, validation, well_known
+from fantail import proxy_secrets, settings, validation, well_known
 from fantail.objects import Key, Object, annotations_of, dig, key_of, labels_of, pick
-from fantail.plan import Ensure, Plan
-from fantail.resources import RESOURCES, manifest
+from fantail.plan import Plan
+from fantail.problems import Problem, Severity
 from fantail.settings import ProxySettings
+from fantail.steps import Ensure
 from fantail_cli import spelling, terminal, verdicts
-from fantail_cli.commands.plan import admission, documents, preview
+from fantail_cli.commands.plan import admission, diff, documents
 from fantail_cli.commands.plan.admission import Fault
 from fantail_cli.commands.plan.documents import Document, Field, Unreadable
-from fantail_cli.offline import NOT_ASKED, OfflineCluster
-from fantail_kinds import GROUP, intent
+from fantail_cli.offline import OfflineCluster
+from fantail_kinds import GROUP, intent, options
+from fantail_kinds.registry import RESOURCES, manifest
+from fantail_kinds.resources import service
 from fantail_reconciler import rbac
 from fantail_reconciler.proxies.standalone import child_name
-from fantail_watcher.cache import WHOLE, Part, Projection
+from fantail_watcher.cache import serving
 
 MOST_FINDINGS = 200
 _ANY_ADDRESS = "192.0.2.1"
@@ -33,9 +36,6 @@ _BUILT_IN = {
     ),
     "networking.k8s.io/v1": ("IPAddress", "Ingress", "IngressClass", "NetworkPolicy", "ServiceCIDR"),
 }
-# Waits that only a cluster can end, and causes that are reported at the object that has them.
-_PASSING = re.compile(rf"waiting for|replicas are ready|no ready endpoint|^ProxyClass .* is not valid|{NOT_ASKED}")
-_ELSEWHERE = re.compile(r"does not exist|no valid backend|has no replicas")
 
 
 class Finding(NamedTuple):
@@ -49,7 +49,9 @@ class Finding(NamedTuple):
         return f"{place}: {'error' if self.is_error else 'warning'}: {self.text}"
 
 
-class Vetting:
+class Manifests:
+    """The manifests that have been read, as a cluster, and what is wrong with them."""
+
     def __init__(self, proxies: ProxySettings, namespace: str) -> None:
         self.offline, self._namespace = OfflineCluster(proxies), namespace
         self.findings: list[Finding] = []
@@ -115,16 +117,31 @@ class Vetting:
 
     async def plans(self) -> dict[Key, Plan]:
         offline = self.offline
-        monitors = Projection({WHOLE: Part({}, (queries.served("ServiceMonitor"),))})
-        offline.cache.put(Key("Served", "", "ServiceMonitor"), "", monitors)
+        offline.cache.put(*serving("ServiceMonitor"))
         account = {"labels": {well_known.MANAGED: "true"}}
         offline.add(manifest("ServiceAccount", offline.settings.namespace, rbac.IMPERSONATOR, account))
         await offline.assume_identity()
         plans = {key: await verdicts.planned(offline, key) for key in offline.managed() if key in self.sources}
         for key, plan in plans.items():
-            for fault in _plan_faults(plan, self.sources[key].value):
+            for fault in self._faults_in(plan):
                 self._note(self.sources[key], key, fault)
         return plans
+
+    def _faults_in(self, plan: Plan) -> Iterator[Fault]:
+        for warning in filter(self._is_for_the_author, plan.warnings):
+            yield Fault(warning.field, warning.message, is_error=False)
+        problem = plan.problem
+        if problem is None or not self._is_for_the_author(problem):
+            return
+        if problem.about:
+            message = f"{problem.about} is not among the valid manifests, so the cluster needs it"
+            yield Fault(problem.field, message, is_error=False)
+        else:
+            yield Fault(problem.field, problem.message, is_error=problem.severity is not Severity.MISSING)
+
+    def _is_for_the_author(self, problem: Problem) -> bool:
+        """Only a cluster can end a wait. And another manifest's fault is reported at that one."""
+        return problem.severity not in (Severity.WAITING, Severity.UNKNOWN) and problem.about not in self.sources
 
 
 def _path(field: Field) -> str:
@@ -168,67 +185,36 @@ def _annotation_faults(obj: Object) -> Iterator[Fault]:
         yield Fault(("metadata", "annotations", intent.EXPOSE), 'only "true" exposes a Service', is_error=False)
 
 
-def _plan_faults(plan: Plan, written: Object) -> Iterator[Fault]:
-    warnings = [event.message for event in plan.events if event.warning and event.message != plan.waiting]
-    if verdicts.is_invalid(plan):
-        yield Fault(_blamed(plan.waiting, written), plan.waiting)
-    elif plan.waiting and not _PASSING.search(plan.waiting) and not (warnings and "no valid backend" in plan.waiting):
-        elsewhere = bool(_ELSEWHERE.search(plan.waiting))
-        message = plan.waiting.replace("does not exist", "is not among the valid manifests, so the cluster needs it")
-        yield Fault(_blamed(plan.waiting, written), message, is_error=not elsewhere)
-    for message in warnings:
-        if not _PASSING.search(message):
-            yield Fault(_blamed(message, written), message, is_error=False)
-
-
-def _blamed(message: str, written: Object) -> Field:
-    """Planners write for people, so the field is found by its path, its name or its value in their message."""
-    if path := re.search(r"\bspec(\.\w+|\[\d+\])+", message):
-        return tuple(int(part) if part.isdecimal() else part for part in re.findall(r"\w+", path[0]))
-    words = set(re.findall(r"[\w./:-]*\w", message)) | set(re.findall(r'"([^"]+)"', message))
-    marked = pick(written["metadata"], "annotations", "labels")
-    leaves = list(_leaves({"metadata": marked, "spec": written["spec"]}, ()))
-    named = (field for field, _ in leaves if field[0] == "metadata" and "/" in str(field[-1]) and field[-1] in words)
-    quoted = (field for field, value in leaves if isinstance(value, str) and value in words and field[-1] != "type")
-    return next(named, None) or next(quoted, ("spec",))
-
-
-def _leaves(value: object, field: Field) -> Iterator[tuple[Field, object]]:
-    if isinstance(value, dict | list):
-        for name, member in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(member, (*field, name))
-    else:
-        yield field, value
-
-
-def _describe(offline: OfflineCluster, key: Key, plan: Plan, *, diff: bool) -> None:
+def _describe(offline: OfflineCluster, key: Key, plan: Plan, *, shows_diff: bool) -> None:
     made = Counter(key_of(step.wanted).kind for step in plan.steps if isinstance(step, Ensure))
     listed = ", ".join(terminal.counted(count, kind) for kind, count in sorted(made.items()))
     terminal.say(f"{key}: makes {listed}" if made else str(key), "bold")
-    asked = intent.intent_of(obj, offline.settings) if key.kind == "Service" and (obj := offline.get(key)) else None
-    if asked and asked.role == "egress":
+    asked = service.intent_of(plan.subject, offline.settings) if key.kind == "Service" and plan.subject else None
+    if isinstance(asked, intent.Egress):
         domain = f"{offline.settings.namespace}.svc.{offline.settings.cluster_domain}"
         terminal.say(f"  externalName: {plan.address or f'{child_name(key, asked.group)}.{domain}'}")
-    for change in preview.changes_in(plan) if diff else ():
-        preview.draw(change)
+    for change in diff.changes_in(plan) if shows_diff else ():
+        diff.draw(change)
 
 
-def run(names: list[str], namespace: str, *, diff: bool, strict: bool) -> int:
+def run(names: list[str], namespace: str, *, shows_diff: bool, strict: bool) -> int:
     shell = {name: value for name, value in os.environ.items() if value}
-    vetting = Vetting(settings.load({"OPERATOR_NAMESPACE": ProxySettings().namespace} | shell).proxies, namespace)
+    manifests = Manifests(settings.load({"OPERATOR_NAMESPACE": ProxySettings().namespace} | shell).proxies, namespace)
     for name in dict.fromkeys(names):
-        vetting.read(name)
-    if not vetting.seen and not vetting.findings:  # In CI, this is a renderer that has failed.
-        vetting.findings.append(Finding(", ".join(map(documents.shown, names)), 0, True, "there is no manifest in it"))
-    plans = anyio.run(vetting.plans)
+        manifests.read(name)
+    if not manifests.seen and not manifests.findings:  # In CI, this is a renderer that has failed.
+        manifests.findings.append(
+            Finding(", ".join(map(documents.shown, names)), 0, True, "there is no manifest in it")
+        )
+    plans = anyio.run(manifests.plans)
     for key, plan in plans.items():
         if not verdicts.is_invalid(plan):
-            _describe(vetting.offline, key, plan, diff=diff)
-    findings = sorted(set(vetting.findings), key=lambda one: (not one.is_error, one))
+            _describe(manifests.offline, key, plan, shows_diff=shows_diff)
+    findings = sorted(set(manifests.findings), key=lambda one: (not one.is_error, one))
     for finding in findings[:MOST_FINDINGS]:
         terminal.say(str(finding), "red" if finding.is_error else "yellow")
     errors = sum(finding.is_error for finding in findings)
     counts = f"{terminal.counted(errors, 'error')}, {terminal.counted(len(findings) - errors, 'warning')}"
     cut = f"; the first {MOST_FINDINGS} are shown" if len(findings) > MOST_FINDINGS else ""
-    terminal.say(f"{terminal.counted(vetting.seen, 'manifest')} read, {len(plans)} planned: {counts}{cut}.")
+    terminal.say(f"{terminal.counted(manifests.seen, 'manifest')} read, {len(plans)} planned: {counts}{cut}.")
     return int(bool(errors or (strict and findings)))

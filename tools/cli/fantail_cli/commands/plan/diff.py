@@ -1,16 +1,18 @@
-"""`fantail plan`: the steps that the reconciler would take next, as a diff."""
+"""A plan's steps, as a diff with every secret masked."""
 
 import difflib
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, assert_never
+from typing import Any, NamedTuple, assert_never
 
 import yaml
 
+from fantail import well_known
 from fantail.apply import changes
 from fantail.kube.patches import patched
-from fantail.objects import Object, dig, is_deleting, json_object, key_of, pick
-from fantail.plan import (
+from fantail.objects import Object, dig, is_deleting, json_object, key_of, labels_of, pick
+from fantail.plan import Plan
+from fantail.steps import (
     AssertUnchanged,
     Delete,
     DeleteDevice,
@@ -18,7 +20,6 @@ from fantail.plan import (
     Ensure,
     LogOut,
     Patch,
-    Plan,
     PutService,
     Rename,
     Retag,
@@ -26,10 +27,6 @@ from fantail.plan import (
     Step,
 )
 from fantail_cli import terminal, verdicts
-from fantail_cli.offline import NOT_ASKED
-
-if TYPE_CHECKING:  # `plan -f` does without the Kubernetes client, which takes a second to import.
-    from fantail_cli.live import Cluster
 
 MASK = "<masked>"
 _SENSITIVE = re.compile(r"key|secret|token|pass|credential|proxy|auth", re.IGNORECASE)
@@ -55,7 +52,7 @@ class Change(NamedTuple):
     what: str
     diff: tuple[str, ...] = ()
     stops: int = 0  # Pods that it restarts or stops.
-    is_record: bool = False  # It touches nothing but Fantail's own annotations.
+    is_record: bool = False  # It touches nothing but Fantail's own annotations or claims.
 
 
 def changes_in(plan: Plan) -> Iterator[Change]:
@@ -65,18 +62,20 @@ def changes_in(plan: Plan) -> Iterator[Change]:
 
 def _changes(step: Step) -> Iterator[Change]:
     match step:
-        case Ensure(wanted, current, order):
-            if order and order.replaces_device:
-                yield Change("-", f"tailnet: device {order.replaces_device}")
-            if order:
-                yield Change("+", f"tailnet: an auth key with {','.join(order.tags)}")
+        case Ensure(obj) | Patch(obj) | Delete(obj) if well_known.CLAIM in labels_of(obj):
+            yield Change("~", str(key_of(obj)), is_record=True)
+        case Ensure(wanted, current, mint):
+            if mint and mint.replaces_device:
+                yield Change("-", f"tailnet: device {mint.replaces_device}")
+            if mint:
+                yield Change("+", f"tailnet: an auth key with {','.join(mint.tags)}")
             if current is None:
                 yield Change("+", str(key_of(wanted)), _diff({}, changes.creation(wanted)))
             else:
                 yield _edit(current, changes.change(current, wanted))
         case Patch(current, change, _):
             yield _edit(current, change)
-        case Delete(current, _) if not is_deleting(current):
+        case Delete(current) if not is_deleting(current):
             yield Change("-", str(key_of(current)), stops=1 if current["kind"] == "Pod" else _replicas(current))
         case LogOut(_, state, _):
             yield Change("-", f"tailnet: the device and any unused key of {state}")
@@ -140,7 +139,7 @@ def _lines(obj: Object, older: Object) -> list[str]:
     meta = pick(obj["metadata"], "labels", "finalizers", "ownerReferences")
     annotations = dig(obj, "metadata", "annotations") or {}
     meta["annotations"] = {name: text for name, text in annotations.items() if not name.startswith("fantail/")}
-    shown = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind", "facts")}
+    shown = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind")}
     shown["metadata"] = {name: value for name, value in meta.items() if value}
     if obj["kind"] in changes.WORKLOADS:
         shown["spec"] = obj["spec"] | {"template": _template(obj)}
@@ -183,42 +182,3 @@ def draw(change: Change) -> None:
         terminal.say(f"    ! RESTARTS OR STOPS {terminal.counted(change.stops, 'Pod')}", "yellow")
     for line in change.diff:
         terminal.say(f"      {line}", _COLOURS.get(line[0], ""))
-
-
-async def show(cluster: "Cluster", *, strict: bool) -> int:
-    await cluster.read(ask_tailnets=True)
-    source = f"{cluster.deployed.key} and the shell" if cluster.deployed else "the shell, as no operator is deployed"
-    terminal.say(f"Settings come from {source}. The proxies' namespace is {cluster.home}.")
-    everything, warnings = list[Change](), 0
-    for key in cluster.offline.keys():  # noqa: SIM118
-        plan = await verdicts.planned(cluster.offline, key)
-        found = list(changes_in(plan))
-        everything += found
-        notes = [event.message for event in plan.events if event.warning and NOT_ASKED not in event.message]
-        if NOT_ASKED in plan.waiting and key.kind != "Tailnet":
-            notes.append(f"not planned in full, since {plan.waiting[plan.waiting.index(NOT_ASKED) :]}")
-        elif plan.waiting and NOT_ASKED not in plan.waiting:
-            notes.append(plan.waiting)
-        if notes or not all(change.is_record for change in found):
-            terminal.say()
-            terminal.say(str(key), "bold")
-        for change in found:
-            draw(change)
-        for note in dict.fromkeys(notes):
-            terminal.say(f"  ! {note}", "yellow")
-        warnings += bool(notes)
-    stops = _summarise(everything, warnings)
-    return int(strict and bool(stops or warnings))
-
-
-def _summarise(everything: list[Change], warnings: int) -> int:
-    signs = [change.sign for change in everything if not change.is_record]
-    stops, records = sum(change.stops for change in everything), len(everything) - len(signs)
-    terminal.say()
-    terminal.say(f"{signs.count('+')} to create, {signs.count('~')} to change, {signs.count('-')} to delete.", "bold")
-    if records:
-        terminal.say(f"Besides, only fantail/ annotations change on {terminal.counted(records, 'object')}.")
-    if warnings:
-        terminal.say(f"{terminal.counted(warnings, 'object')} marked ! may need more than this first step.")
-    terminal.say(f"{terminal.counted(stops, 'Pod')} would restart or stop." if stops else "No Pod would restart.")
-    return stops
