@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fantail.conditions import Status
+from fantail.conditions import Status, condition_true
 from fantail.objects import Key, Object, is_deleting, name_of
 from fantail.plan import Plan
 from fantail.problems import Problem, waiting, warning
@@ -96,7 +96,8 @@ def plan(seen: Snapshot) -> Plan:
         granted = msgspec.structs.replace(one.turn, granted=int(seen.now), is_untaken=True)
         plan.steps.append(set_turn(one.stateful_set, granted))
     if has_status:
-        plan.ready("RollingOut", f"{len(rolling) + len(queued)} proxies are still to be updated")
+        message = f"{len(rolling) + len(queued)} proxies are still to be updated"
+        plan.report(condition_true(PROGRESSING, "RollingOut", message))
     return plan
 
 
