@@ -82,9 +82,9 @@ def turns_in(proxy_class: str) -> Query[Stored]:
     return Query(f"turns {proxy_class}", Stored)
 
 
-def device(node_id: str) -> Query[bool]:
-    """One answer while a Secret here holds this device."""
-    return Query(f"device {node_id}", bool)
+def device(node_id: str) -> Query[str]:
+    """One answer while a Secret here holds this device: the namespace of its parent, which may be empty."""
+    return Query(f"device {node_id}", str)
 
 
 def users_of(tailnet: str) -> Query[Key]:

@@ -21,7 +21,8 @@ def index(secret: Object, parent: Key | None, _settings: ProxySettings) -> Proje
     key, data = key_of(secret), proxy_secrets.decoded(secret)
     view = _view(secret, data, is_child=parent is not None)
     by_name = queries.secret(key.namespace, key.name)
-    parts = {"device": part(True, queries.device(view.node_id))} if view.node_id else {}
+    tenant = parent.namespace if parent else ""
+    parts = {"device": part(tenant, queries.device(view.node_id))} if view.node_id else {}
     if parent is None:
         return Projection({WHOLE: part(view, by_name), **parts})
     secret_type = labels_of(secret).get(well_known.SECRET_TYPE)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fantail import validation
 from fantail.conditions import Event
+from fantail.objects import Key
 from fantail.plan import Plan
 from fantail.problems import warning
 from fantail.steps import DeleteDevice, Rename
@@ -22,11 +23,12 @@ class Dispute(NamedTuple):
     again: float | None
     ours: Device | None = None  # None before login.
     holder: Device | None = None
+    is_other_tenants: bool = False  # Then its ID and tags are not for this object's author to see.
     is_service_name: bool = False  # Devices and Tailscale Services share their names.
     may_reclaim: bool = False
 
 
-async def observe(context: RunContext, tailnet: str, replica: Replica) -> Dispute | None:
+async def observe(context: RunContext, parent: Key, tailnet: str, replica: Replica) -> Dispute | None:
     hostname, own_tag = replica.configured_hostname(), context.settings.own_tag
     is_misnamed = bool(replica.fqdn) and label_of(replica.fqdn) != hostname
     may_find_predecessor = bool(own_tag) and not replica.node_id
@@ -45,7 +47,9 @@ async def observe(context: RunContext, tailnet: str, replica: Replica) -> Disput
     if ours is None:
         return None
     if holder:
-        return Dispute(hostname, context.settings.audit_seconds, ours, holder)
+        tenant = await context.first(queries.device(holder.node_id))
+        is_other_tenants = bool(tenant and parent.namespace) and tenant != parent.namespace
+        return Dispute(hostname, context.settings.audit_seconds, ours, holder, is_other_tenants)
     service = await context.ask(tailnet, lambda client: client.get_service(f"svc:{hostname}"))
     is_taken = service.value is not None
     may_reclaim = bool(own_tag) and not is_taken
@@ -74,6 +78,8 @@ def _reclaim(plan: Plan, tailnet: str, dispute: Dispute) -> None:
 
 
 def _cause(dispute: Dispute, ours: Device) -> str | None:
+    if dispute.is_other_tenants:
+        return f"a proxy of another namespace holds {dispute.hostname}"
     if holder := dispute.holder:
         state = "online" if holder.online else "offline"
         return f"device {holder.node_id} ({state}, tags {','.join(holder.tags) or 'none'}) holds {dispute.hostname}"

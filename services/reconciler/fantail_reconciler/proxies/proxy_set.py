@@ -90,7 +90,7 @@ class ProxySet:
         await self.children.look_for(context, [*self._names(count), *other_names])
         self.refusals = await context.find(queries.pod_refusals(self.name))
         for replica in self.replicas(count):
-            if dispute := await hostnames.observe(context, self.current_tailnet(), replica):
+            if dispute := await hostnames.observe(context, self.children.parent, self.current_tailnet(), replica):
                 self.name_disputes[replica.config_name] = dispute
 
     def current_tailnet(self) -> str:
