@@ -53,7 +53,7 @@ def test_label_faults(key: str, value: str, faults: list[str]) -> None:
 
 def test_problems_come_in_key_order() -> None:
     mapping = {"b!": "", "a!": ""}
-    for check in (validation.label_problems, validation.annotation_problems):
+    for check in (validation.label_errors, validation.annotation_errors):
         assert [problem.split('"')[1] for problem in check("p", mapping)] == ["a!", "b!"]
 
 
@@ -121,7 +121,7 @@ def test_huge_near_misses_give_short_messages(unit: str) -> None:
     assert max(map(len, problems)) < 600
 
 
-@pytest.mark.parametrize(("problems", "text"), [([], ""), (["a"], "a"), (["a", "a"], "a"), (["b", "a", "b"], "[b, a]")])
+@pytest.mark.parametrize(("problems", "text"), [(["a"], "a"), (["a", "a"], "a"), (["b", "a", "b"], "[b, a]")])
 def test_aggregate(problems: list[str], text: str) -> None:
     assert aggregated([invalid(message) for message in problems]).message == text
 

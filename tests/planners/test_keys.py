@@ -66,3 +66,12 @@ async def test_another_releases_config_files_stay_in_step():
     plan, _, _ = await after({"device_id": "n1", "cap-200.hujson": '{"Hostname":"stale"}', "cap-32.hujson": "{}"})
     data = one(plan, "Secret")["data"]
     assert (data["cap-200.hujson"], data["cap-32.hujson"]) == (data["cap-107.hujson"], None)
+
+
+async def test_the_installations_tag_is_not_mixed_with_the_clients_own():
+    async def minted_tags(tags):
+        [secret] = made(await Desk(balancer(tags=tags), installation="north").plan(TILL), "Secret")
+        return secret.mint.tags
+
+    assert await minted_tags("tag:a") == ["tag:a", "tag:fantail-north"]
+    assert await minted_tags("tag:k8s-operator") == ["tag:k8s-operator"]

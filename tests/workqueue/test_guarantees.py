@@ -7,8 +7,8 @@ import anyio
 import pytest
 
 from fantail.bus import NoAnswer, connect
+from fantail.index import named_as
 from fantail.messages import VIEW, ViewReply, ViewRequest, Work
-from fantail.queries import named
 from fantail.queue.stream import STREAM
 from fantail.queue.views import from_watcher
 from fantail_sandbox.waiting import until
@@ -148,9 +148,10 @@ async def test_a_view_larger_than_a_message_comes_in_pages(rig):
     await until("the watcher serves", lambda: runs.seen)
     async with connect(rig.settings, "reconciler") as bus:
         answers = await from_watcher(bus, Work(key("x"), "", "same"))(
-            [named("Connector", str(n)) for n in range(12)], False
+            [named_as(key(n), str).term for n in range(12)], False
         )
-    assert answers == [[{"value": str(name) * 300_000}] for name in range(12)]
+    values = [named_as(key(n), str).decode(answer) for n, answer in enumerate(answers)]
+    assert values == [[str(name) * 300_000] for name in range(12)]
 
 
 async def test_the_status_user_cannot_read_a_view(rig):
