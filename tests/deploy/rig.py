@@ -36,8 +36,8 @@ def objects_in(text: str) -> dict[str, Object]:
 
 
 class Installation:
-    def __init__(self, world: World, ports: contextlib.ExitStack) -> None:
-        self.world, self._ports = world, ports
+    def __init__(self, world: World, ports: contextlib.ExitStack, environment: dict[str, str]) -> None:
+        self.world, self._ports, self._environment = world, ports, environment
         self.health_ports: dict[str, int] = {}
 
     async def helm(self, *arguments: str | Path, values: Object | None = None) -> None:
@@ -84,7 +84,7 @@ class Installation:
         path = os.pathsep.join([str(programs.find("nats-server").parent), os.defpath])
         folder = self.world.sandbox.folder
         variables |= {"PATH": path, "HOME": str(folder), "TMPDIR": str(folder), "PYTHONUNBUFFERED": "1"}
-        process = Process(name, [*FANTAIL, *container["args"]], operator.log, variables)
+        process = Process(name, [*FANTAIL, *container["args"]], operator.log, variables | self._environment)
         process.start()
         return process
 
@@ -113,9 +113,9 @@ def _is_ready(port: int) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def open_installation() -> AsyncIterator[Installation]:
+async def open_installation(environment: dict[str, str] | None = None) -> AsyncIterator[Installation]:
     """A cluster of its own, since a release takes over the CRDs. It checks owners strictly, as OpenShift does."""
     flags = ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"]
     async with open_sandbox(apiserver_flags=flags) as sandbox:
         with open_operator(sandbox) as operator, contextlib.ExitStack() as ports:
-            yield Installation(World(sandbox, operator), ports)
+            yield Installation(World(sandbox, operator), ports, environment or {})

@@ -7,6 +7,7 @@ import yaml
 
 from deploy.rig import CHART, ROOT, objects_in, template
 from fantail import __version__, settings
+from fantail_kinds import argocd, rights
 from fantail_kinds.crds import definitions
 from fantail_sandbox.objects import Object
 from fantail_sandbox.programs import NATS_MODULE
@@ -113,6 +114,12 @@ def test_values_that_would_break_it_fail_with_the_fix(values: str, fix: str) -> 
 def test_the_plain_manifests_are_current() -> None:
     """After a change to the chart, run deploy/render."""
     assert objects_in((ROOT / "deploy/manifests.yaml").read_text()) == rendered({"installCRDs": False})
+
+
+@pytest.mark.parametrize(("file", "module"), [("chart/files/rights.yaml", rights), ("argocd/health.yaml", argocd)])
+def test_what_derives_from_the_declarations_is_current(file, module) -> None:
+    """After a change to a declaration, run deploy/render."""
+    assert (ROOT / "deploy" / file).read_text() == module.as_yaml()
 
 
 def test_the_versions_agree() -> None:
