@@ -1,7 +1,7 @@
 """Refresh the schemas of the Kubernetes types that the CRDs embed, from an API server's OpenAPI v3.
 
     python -m fantail_sandbox.openapi KUBECONFIG
-    python -m fantail_kinds.crds > deploy/crds/crds.yaml
+    deploy/render
 
 The official CRDs embed the types of Kubernetes 1.34, so use a server of that release.
 """
