@@ -103,13 +103,15 @@ def spellings(secret):
 async def test_no_key_or_credential_is_in_any_message_span_log_or_event(bare_world, collector, monkeypatch):
     world, operator = bare_world, bare_world.operator
     planted = {name: f"planted-{name}-7c1d09e2b4" for name in ("tls.key", "reissue_authkey", "applied", "oauth")}
-    world.tailnet.secret = planted["oauth"]
+    for tailnet in world.api.tailnets.values():  # The hook below cannot tell who calls, and quotes the caller's secret.
+        tailnet.secret = planted["oauth"]
+    second = second_tailnet(world.api.url).replace("second-secret", planted["oauth"])
     world.sandbox.write_credentials()
     async with recording(int(operator.nats_url.rpartition(":")[2])) as (url, streams):
         monkeypatch.setattr(operator, "add", functools.partial(operator.add, FANTAIL_NATS_URL=url))
         await operator.split(OPERATOR_LOGGING="debug", **collector.settings())
         office = resource("Connector", "office", "{exitNode: true, tailnet: second}")
-        await world.apply(second_tailnet(world.api.url), office, DOORS, backend(), ingress(proxy_group="doors"))
+        await world.apply(second, office, DOORS, backend(), ingress(proxy_group="doors"))
         await world.until("the Connector is ready", lambda: world.holds("Connector", "office", "ConnectorReady"))
         await world.until("the Ingress is served", lambda: world.address("Ingress", "shop/front"))
 
@@ -125,6 +127,7 @@ async def test_no_key_or_credential_is_in_any_message_span_log_or_event(bare_wor
             change = {"metadata": copied, "stringData": {field: planted[field]}}
             await world.edit("Secret", f"tailscale/{secret['metadata']['name']}", change)
         await world.until("a view has the marker", lambda: b"refused_key_digest" in b" ".join(streams))
+        await world.explains("Connector", "office", "over quota")
         await world.apply(balancer("till"))
         await world.explains("Service", "shop/till", "over quota")
         await world.until("a span has that error", lambda: any(b"over quota" in body for body in collector.bodies))
@@ -138,7 +141,7 @@ async def test_no_key_or_credential_is_in_any_message_span_log_or_event(bare_wor
     assert b"<auth key>" in places["NATS"]
     for place, content in places.items():
         assert b"over quota" in content, f"nothing was recorded of {place}"
-        for secret in [*planted.values(), *keys, *world.api.tokens, "second-secret", NODE_KEY]:
+        for secret in [*planted.values(), *keys, *world.api.tokens, NODE_KEY]:
             assert not any(spelling in content for spelling in spellings(secret)), f"{secret} is in {place}"
 
 
