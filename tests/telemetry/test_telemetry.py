@@ -62,8 +62,11 @@ async def test_one_trace_follows_a_group_through_all_four_services(bare_world, c
     logged = [json.loads(line) for line in world.operator.output().splitlines() if not line.startswith("[")]
     assert any(entry.get("trace_id") == run.trace and entry["event"] == "reconciled" for entry in logged)
 
-    await world.explains("Service", "shop/odd", "no_good")
-    marked = world.events("Service", "shop/odd")[0]["metadata"]["annotations"]["fantail/trace-id"]
+    def refusals():  # The API server raises Events on Services too.
+        return [event for event in world.events("Service", "shop/odd") if "no_good" in event["message"]]
+
+    await world.until("an Event names the hostname", refusals)
+    marked = refusals()[0]["metadata"]["annotations"]["fantail/trace-id"]
     await world.until(
         "the Event's trace arrives",
         lambda: any((span.trace, span.about) == (marked, "shop/odd") for span in collector.spans),
