@@ -25,7 +25,7 @@ from fantail_cli.offline import OfflineClients, OfflineCluster
 from fantail_kinds.registry import RESOURCES
 from fantail_kinds.watching import project
 from fantail_reconciler.controllers import CONTROLLERS
-from fantail_sandbox.objects import decoded
+from fantail_sandbox.objects import decoded, is_claim
 from fantail_sandbox.proxies import Proxies
 from fantail_sandbox.tailnet import addresses
 from fantail_sandbox.tailnet_api import TailnetApi
@@ -257,8 +257,8 @@ class Memory(OfflineCluster):
         await self.server.delete(key(kind, where), {})
 
     async def lose_claims(self):
-        for where in [where for where in self.server.objects if where.name.startswith("fantail-claim-")]:
-            await self.server.delete(where, {})
+        for claim in self.stored_claims():
+            await self.server.delete(key_of(claim), {})
 
     # The operator
 
@@ -292,10 +292,12 @@ class Memory(OfflineCluster):
     def file(self, config_map, name):
         return json.loads(decoded(self.stored("ConfigMap", f"{HOME}/{config_map}")).get(name) or "{}")
 
+    def stored_claims(self):
+        return [obj for obj in self.server.objects.values() if is_claim(obj)]
+
     def claims(self):
         """Each hostname with its owner."""
-        stored = (obj for obj in self.server.objects.values() if "fantail/claim" in labels_of(obj))
-        claims = (json.loads(obj["data"]["claim.json"]) for obj in stored)
+        claims = (json.loads(obj["data"]["claim.json"]) for obj in self.stored_claims())
         return {claim["hostname"]: "/".join(claim["owner"][1:]) for claim in claims}
 
     def leads_to(self, hostname, group="doors"):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from fantail.objects import Key
+from fantail.objects import key_of
 from fantail.problems import Severity
 from fantail.steps import AssertUnchanged, Delete, DeleteService, Ensure, Patch, PutService
 from fantail_cli.verdicts import has_effect
@@ -147,7 +147,7 @@ async def test_a_forged_record_gives_no_address_and_squats_on_no_name():
 @pytest.mark.parametrize("namespace", ["yard", "tailscale"])
 async def test_a_copy_of_a_claim_or_of_a_groups_config_elsewhere_counts_for_nothing(namespace):
     memory = await settled(DOORS, member("till", "pay"), member("yard/shed", "pay"))
-    originals = [obj for where, obj in memory.server.objects.items() if where.name.startswith("fantail-claim-")]
+    originals = memory.stored_claims()
     originals += [memory.stored("ConfigMap", "tailscale/doors-ingress-config")] * (namespace == "yard")
     for original in originals:
         forged = json.loads(json.dumps(original).replace("shop", "yard").replace("till", "shed"))
@@ -181,8 +181,8 @@ async def test_lost_claims_come_back_as_they_were_even_after_bad_edits(first):
 
 async def test_a_damaged_claim_is_written_afresh():
     memory = await settled(DOORS, member("till", "pay"))
-    [claim] = [where for where in memory.server.objects if where.name.startswith("fantail-claim-")]
-    await memory.server.patch(claim, {"data": {"claim.json": "{"}})
+    [claim] = memory.stored_claims()
+    await memory.server.patch(key_of(claim), {"data": {"claim.json": "{"}})
     await memory.settle()
     assert (memory.claims(), memory.client.writes.count("put svc:pay")) == ({"pay": "shop/till"}, 1)
 
@@ -190,9 +190,7 @@ async def test_a_damaged_claim_is_written_afresh():
 @pytest.mark.parametrize("first", [GROUP, TILL, key("Service", "shop/scale")])
 async def test_a_claim_that_went_stale_is_corrected_and_nothing_is_destroyed(first):
     memory = await settled(DOORS, member("till", "pay"))
-    stale = [
-        copy.deepcopy(obj) for where, obj in memory.server.objects.items() if where.name.startswith("fantail-claim")
-    ]
+    stale = copy.deepcopy(memory.stored_claims())
     await memory.annotate("Service", "shop/till", "hostname", "old-pay")
     await memory.apply(member("scale", "pay"))
     await memory.settle()
@@ -312,7 +310,7 @@ async def test_the_audit_has_a_member_claim_again_what_was_deleted_or_retagged()
     del memory.tailnet.services["svc:pay"]
     memory.tailnet.services["svc:weigh"]["tags"] = ["tag:admin"]
     writes = len(memory.client.writes)
-    await memory.run(Key("Audit", "", ""))
+    await memory.run(tasks.audit(""))
     await memory.settle()
     assert sorted(memory.client.writes[writes:]) == ["put svc:pay", "put svc:weigh"]
 
