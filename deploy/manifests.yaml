@@ -90,10 +90,12 @@ kind: ClusterRole
 metadata:
   name: fantail-reconciler
 rules:
-  - {"apiGroups":["admissionregistration.k8s.io"],"resources":["validatingadmissionpolicies","validatingadmissionpolicybindings"],"verbs":["create","patch","delete"]}
+  - {"apiGroups":["admissionregistration.k8s.io"],"resources":["validatingadmissionpolicies","validatingadmissionpolicybindings"],"verbs":["get","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["services"],"verbs":["get","patch"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["get","patch"]}
   - {"apiGroups":["tailscale.com"],"resources":["connectors","dnsconfigs","peerrelays","proxyclasses","proxygroups","recorders","tailnets"],"verbs":["get","patch"]}
+  - {"apiGroups":[""],"resources":["services"],"verbs":["list"]}
+  - {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["list"]}
   - {"apiGroups":["tailscale.com"],"resources":["dnsconfigs/finalizers","peerrelays/finalizers","proxygroups/finalizers","recorders/finalizers"],"verbs":["update"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -165,14 +167,13 @@ metadata:
   name: fantail-reconciler
   namespace: "tailscale"
 rules:
-  - {"apiGroups":[""],"resources":["configmaps","secrets","serviceaccounts","services"],"verbs":["create","patch","delete"]}
-  - {"apiGroups":["apps"],"resources":["deployments","statefulsets"],"verbs":["create","patch","delete"]}
-  - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["create","patch","delete"]}
-  - {"apiGroups":["monitoring.coreos.com"],"resources":["servicemonitors"],"verbs":["create","patch","delete"]}
-  - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["create","patch","delete"]}
-  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["rolebindings","roles"],"verbs":["create","patch","delete"]}
-  - {"apiGroups":[""],"resources":["configmaps","secrets"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["get","create","patch"]}
+  - {"apiGroups":[""],"resources":["configmaps","secrets","serviceaccounts","services"],"verbs":["get","create","patch","delete"]}
+  - {"apiGroups":["apps"],"resources":["deployments","statefulsets"],"verbs":["get","create","patch","delete"]}
+  - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["get","create","patch","delete"]}
+  - {"apiGroups":["monitoring.coreos.com"],"resources":["servicemonitors"],"verbs":["get","create","patch","delete"]}
+  - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["get","create","patch","delete"]}
+  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["rolebindings","roles"],"verbs":["get","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","delete"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["list","watch","update"]}
   - {"apiGroups":[""],"resources":["pods/status"],"verbs":["patch"]}

@@ -28,6 +28,8 @@ class Work(msgspec.Struct, frozen=True):
     trace: dict[str, str] = {}  # W3C trace context.
     edited: float | None = None  # Seconds since an edit after which the object has not been ready yet.
     stuck: bool = False  # Its runs have not ended well for a while, so a conflict is no mere race.
+    is_retry: bool = False  # Its last run failed.
+    contested: dict[str, float] = {}  # Writes that keep being undone, each with the seconds until it may be repeated.
 
 
 class Hello(msgspec.Struct, frozen=True):
@@ -66,6 +68,7 @@ class Done(msgspec.Struct, frozen=True):
     again: float | None = None  # Seconds until the key wants a run, whatever happens.
     rest: float = 0.0  # Seconds before its next run at the earliest.
     wrote: list[tuple[Key, str]] = []  # With resourceVersions. The next run waits for the cache to see them.
+    writes: dict[str, list[str]] = {}  # By object, a digest of each write.
     wakes: list[Key] = []
     pause: float = 0.0  # What a server asked for with Retry-After.
     ready: bool | None = None  # None where the key stands for no user's object, or the run learned nothing.
@@ -83,6 +86,7 @@ class Report(msgspec.Struct, frozen=True):
 class Reported(msgspec.Struct, frozen=True):
     version: str = ""  # Of the object, if its status was written.
     stale: bool = False
+    lacks_events: bool = False  # The API server did not take them all, so the report is worth repeating.
 
 
 class Empty(msgspec.Struct, frozen=True):

@@ -51,6 +51,11 @@ def generation_of(obj: Object | None) -> int:
     return int(obj["metadata"].get("generation", 0)) if obj else 0
 
 
+def version_number(resource_version: str) -> int:
+    """Versions are etcd's revisions, so they grow unless etcd is restored."""
+    return int(resource_version) if resource_version.isdecimal() else 0
+
+
 def created_at(obj: Object) -> str:
     return str(obj["metadata"].get("creationTimestamp", ""))
 

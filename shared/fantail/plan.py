@@ -22,6 +22,7 @@ class Plan(msgspec.Struct, kw_only=True):
     subject: Object | None = None  # The user's object, which gets the status and the Events.
     condition: str = ""  # The type of the condition that says whether it is ready. Some kinds have none.
     steps: list[Step] = []  # In order. The first failure ends them.
+    asides: list[list[Step]] = []  # After those, even if one failed. Nothing depends on them, so each fails alone.
     last: list[Step] = []  # After the status, for finalizers: without them we may never look again.
 
     problem: Problem | None = None  # Why the subject is not ready.
@@ -29,7 +30,7 @@ class Plan(msgspec.Struct, kw_only=True):
     if_failed: Problem | None = None  # Reported if a step fails, with the cause added to its message.
     status: Status | None = None
     events: list[Event] = []
-    other_events: list[tuple[Object, Event]] = []  # On other objects than the subject.
+    other_events: list[tuple[Object | None, Event]] = []  # On other objects. None is the installation.
     address: str = ""
     report_later: bool = False  # The status only tells of progress, so a later run may have better news.
 
@@ -38,6 +39,14 @@ class Plan(msgspec.Struct, kw_only=True):
     recheck: bool = False  # A step changes something that no watch shows, so run again soon.
     retry: bool = False  # Something outside is amiss, so run again with backoff.
     wakes: list[Key] = []
+
+    @property
+    def all_steps(self) -> list[Step]:
+        return [*self.steps, *(step for aside in self.asides for step in aside), *self.last]
+
+    def aside(self, *steps: Step) -> None:
+        if steps:
+            self.asides.append(list(steps))
 
     def look_again(self, seconds: float | None) -> None:
         if seconds is not None:
@@ -91,7 +100,7 @@ class Plan(msgspec.Struct, kw_only=True):
         (self.steps if now else self.last).extend(steps)
 
     def assert_subject_unchanged(self, key: Key) -> None:
-        """Come before destroying anything: the view may not show yet that the subject wants it after all."""
+        """Come before removing anything: the view may not show yet that the subject wants it after all."""
         check = AssertUnchanged(key_of(self.subject) if self.subject else key, self.subject)
         if not (self.subject and is_deleting(self.subject)) and check not in self.steps:
             self.steps.append(check)
@@ -104,9 +113,9 @@ class Plan(msgspec.Struct, kw_only=True):
         return [step]
 
 
-def cannot_plan(subject: Object | None, error: Exception) -> Plan:
+def cannot_plan(key: Key, subject: Object | None, error: Exception) -> Plan:
     """Even a bug of ours, or an object that we cannot read, must show on that object."""
-    message = redact(f"Fantail cannot make a plan for this object: {error!r}")
+    message = redact(f"Fantail cannot make a plan for {'this object' if subject else key}: {error!r}")
     return Plan(subject=subject, retry=True).not_ready(warning(message), RECONCILE_FAILED)
 
 

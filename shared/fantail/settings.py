@@ -49,6 +49,8 @@ class ProxySettings(msgspec.Struct, frozen=True, kw_only=True):
     audit_seconds: int = 300
     installation: str = ""
     rollout_batch: int = 0
+    orphan_grace_seconds: int = 3600
+    destruction_limit: int = 10
 
     @property
     def own_tag(self) -> str:
@@ -80,6 +82,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     kube_concurrency: int = 16
     tailscale_rate: int = 100
     health_port: int = 0
+    lease_seconds: int = 15
+    watch_seconds: int = 20
 
 
 class _Environment:
@@ -167,6 +171,8 @@ def load(variables: Mapping[str, str]) -> Settings:
         kube_concurrency=env.number("FANTAIL_KUBE_CONCURRENCY", 16, 1, 512),
         tailscale_rate=env.number("FANTAIL_TAILSCALE_RATE", 100, 1, 100_000),
         health_port=env.number("FANTAIL_HEALTH_PORT", 0, 0, 65_535),
+        lease_seconds=env.number("FANTAIL_LEASE_SECONDS", 15, 3, 600),
+        watch_seconds=env.number("FANTAIL_WATCH_SECONDS", 20, 1, 600),
     )
 
 
@@ -204,6 +210,8 @@ def _proxy_settings(env: _Environment) -> ProxySettings:
         ),
         rollout_batch=env.number("FANTAIL_ROLLOUT_BATCH", 0, 0, LARGEST_ROLLOUT_BATCH),
         audit_seconds=env.number("FANTAIL_AUDIT_SECONDS", defaults.audit_seconds, 1, 86_400),
+        orphan_grace_seconds=env.number("FANTAIL_ORPHAN_GRACE_SECONDS", defaults.orphan_grace_seconds, 0, 31_536_000),
+        destruction_limit=env.number("FANTAIL_DESTRUCTION_LIMIT", defaults.destruction_limit, 0, 1000),
     )
 
 

@@ -3,19 +3,69 @@
 import msgspec
 
 from fantail import well_known
-from fantail.objects import Key, Object
+from fantail.evidence import Evidence
+from fantail.objects import Key, Object, key_of
 from fantail.tailnet.model import TailscaleService
 
 KEY_LIFETIME = 24 * 3600  # A key that a crash orphans is gone within a day.
 
 
+# What cannot be undone. None of these is a step: a plan can hold one only inside a `Destroy`.
+
+
+class DeleteDevice(msgspec.Struct, frozen=True):
+    tailnet: str  # Names a Tailnet. Empty is the operator's own.
+    node_id: str
+
+
+class LogOut(msgspec.Struct, frozen=True):
+    """Delete the device that this very Secret holds at that moment."""
+
+    tailnet: str
+    state: Object
+
+
+class DeleteService(msgspec.Struct, frozen=True):
+    """Give up a Tailscale Service, if its owners are still as they were seen."""
+
+    tailnet: str
+    service: TailscaleService
+    remainder: TailscaleService | None = None  # What other clusters keep, if it is theirs too.
+
+
+class DeleteSecret(msgspec.Struct, frozen=True):
+    """Only at the resourceVersion that was seen."""
+
+    secret: Object
+
+
+class Destroy(msgspec.Struct, frozen=True):
+    action: DeleteDevice | LogOut | DeleteService | DeleteSecret
+    evidence: Evidence
+
+    @property
+    def what(self) -> str:
+        match self.action:
+            case DeleteDevice(_, node_id):
+                return f"tailnet: device {node_id}"
+            case LogOut(_, state):
+                return f"tailnet: the device of {key_of(state)}"
+            case DeleteService(_, service, remainder):
+                return f"tailnet: this cluster's share of {service.name}" if remainder else f"tailnet: {service.name}"
+            case DeleteSecret(secret):
+                return str(key_of(secret))
+
+
+# What can.
+
+
 class MintKey(msgspec.Struct, frozen=True):
-    """Mint a key for a Secret's placeholder. `tailnet` names a Tailnet; empty is the operator's own."""
+    """Mint a key for a Secret's placeholder."""
 
     tailnet: str
     tags: list[str]
     reissues: int = 0
-    replaces_device: str = ""
+    replaces: Destroy | None = None  # The old device, which goes once there is a key for a new one.
 
 
 class AuthKeyRecord(msgspec.Struct, frozen=True):
@@ -53,25 +103,23 @@ class Delete(msgspec.Struct, frozen=True):
     foreground: bool = False
     if_unchanged: bool = False  # Only at the resourceVersion that was seen.
 
+    def __post_init__(self) -> None:
+        if self.current["kind"] == "Secret":
+            raise TypeError("a Secret cannot be made again, so deleting one takes a Destroy with its evidence")
+
 
 class AssertUnchanged(msgspec.Struct, frozen=True):
-    """Go on only if a live read agrees with the view. It comes before whatever cannot be undone."""
+    """Go on only if a live read agrees with the view."""
 
     key: Key
     current: Object | None
 
 
-class LogOut(msgspec.Struct, frozen=True):
-    """Delete the device, and revoke the unused key, that a replica's Secrets hold at this moment."""
+class RevokeUnusedKey(msgspec.Struct, frozen=True):
+    """Revoke the auth key that a config Secret holds at that moment."""
 
     tailnet: str
-    state: Key | None  # None spares the device.
     config: Key
-
-
-class DeleteDevice(msgspec.Struct, frozen=True):
-    tailnet: str
-    node_id: str
 
 
 class RevokeKey(msgspec.Struct, frozen=True):
@@ -96,21 +144,4 @@ class PutService(msgspec.Struct, frozen=True):
     service: TailscaleService
 
 
-class DeleteService(msgspec.Struct, frozen=True):
-    tailnet: str
-    name: str
-
-
-Step = (
-    Ensure
-    | Patch
-    | Delete
-    | AssertUnchanged
-    | LogOut
-    | DeleteDevice
-    | RevokeKey
-    | Retag
-    | Rename
-    | PutService
-    | DeleteService
-)
+Step = Ensure | Patch | Delete | AssertUnchanged | Destroy | RevokeUnusedKey | RevokeKey | Retag | Rename | PutService

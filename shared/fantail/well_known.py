@@ -32,6 +32,7 @@ DOMAIN = "tailscale.com/domain"
 SERVICE_NAME = "kubernetes.io/service-name"
 SLICE_MANAGER = "endpointslice.kubernetes.io/managed-by"
 CLAIM = "fantail/claim"
+DEVICE_RECORD = "fantail/device-record"
 
 # Annotations.
 APPLIED = "fantail/applied"  # On a member, by release 0.1.0: the name that it holds. Tenants can write it too.
@@ -42,9 +43,11 @@ DEVICES = "fantail/devices"  # The devices of a StatefulSet, in case its Secrets
 FIX = "fantail/fix"  # On an Event: what to do about it.
 FULL_PARENT_NAME = "fantail/parent"  # On a child whose parent's name does not fit in a label.
 KEY = "fantail/key"  # On a config Secret: the ID and age of its auth key.
+LOGIN_RETRIES = "fantail/login-retries"  # On a state Secret: how often its Pod was restarted after a failed login.
 MADE_FOR = "fantail/made-for"  # The parent of a child whose official labels name none.
 NODE_PORTS = "fantail/node-ports"  # On a ProxyClass: the cluster's NodePort range when the class was last edited.
-OPERATOR_IDS = "fantail/operator-ids"  # On the identity ConfigMap: every ID that is ours, the current one first.
+OPERATOR_IDS = "fantail/operator-ids"  # On the identity ConfigMap and groups' own: every ID that is ours.
+ORPHANED = "fantail/orphaned"  # On a child or claim: since when it has had no parent.
 OWNED = "fantail/owned"  # The label and annotation keys that we set, and may remove.
 RECORD_NAME = "tailscale.com/magic-dnsname"  # On a proxy's Service: the name of its DNS record.
 REFUSED = "fantail/refused"  # On a group's ConfigMap: members that do not fit.
@@ -54,6 +57,11 @@ TAGS = "fantail/tags"  # On a config Secret: the tags last given to its device.
 TAILNET = "fantail/tailnet"  # On a config Secret: the Tailnet of its device, if not the default.
 TARGET_PREFIX = "tailscale.com/operator-last-set-"  # On a Pod template: where the proxy sends traffic.
 TEMPLATE = "fantail/template"  # On a workload: hash of the wanted Pod template, and the generation that has it.
+
+# ConfigMaps of the installation as a whole, in the proxies' namespace.
+IDENTITY = "fantail-identity"  # It also gets the Events of what has no object of its own.
+LEDGER = "fantail-identity-destructions"
+PRINCIPALS = "fantail-identity-credentials"
 
 LONGEST_LABEL_VALUE = 63
 

@@ -40,8 +40,7 @@ class Right(NamedTuple):
 
 WATCH_EVERYWHERE = Watch("cluster")
 WATCH_PROXIES = Watch("proxies")
-WRITE_CHILDREN = Right("reconciler", "proxies", ("create", "patch", "delete"))
-READ_CHILDREN_LIVE = Right("reconciler", "proxies", ("get",))
+WRITE_CHILDREN = Right("reconciler", "proxies", ("get", "create", "patch", "delete"))
 # Some clusters ask for this before a child may block its owner's deletion.
 OWN_CHILDREN = Right("reconciler", "cluster", ("update",), "finalizers")
 
@@ -74,12 +73,16 @@ class ReadyCondition(NamedTuple):
         return Column("Status", f'.status.conditions[?(@.type == "{self.type}")].reason')
 
 
+STANDALONE_SECRETS = r"ts-.+-[0-9]{1,2}"
+
+
 class ParentLabels(NamedTuple):
     """Children name their parent in the `tailscale.com/parent-resource` labels."""
 
     type: str
     has_namespace: bool = False  # The official operator sets that label on a Connector's children too, empty.
     metrics_types: tuple[str, ...] = ()  # Metrics Services name it in labels of their own. We write the first.
+    secret_names: str = ".*"  # A pattern, in which `{name}` is the parent's. Under any other name, a Secret is a copy.
 
     def of(self, parent: Key) -> dict[str, str]:
         labels = {
@@ -96,6 +99,7 @@ class AppLabels(NamedTuple):
     """Children name their parent in the `app.kubernetes.io` labels."""
 
     name: str
+    secret_names: str = ".*"
 
     def of(self, parent: Key) -> dict[str, str]:
         return {
@@ -117,7 +121,7 @@ class Resource:
     namespaced: bool = True
     short_name: str = ""
     crd: Crd | None = None  # If Fantail ships it.
-    is_optional: bool = False  # A cluster may not serve it. One with a CRD is always optional.
+    is_optional: bool = False  # Fantail works while it cannot be watched. One with a CRD is always optional.
 
     watches: tuple[Watch, ...] = ()
     index: Indexer | None = None

@@ -98,6 +98,10 @@ class Member(Struct, frozen=True):
     hostname: str
     record: AppliedRecord | None
 
+    @property
+    def hostnames(self) -> set[str]:
+        return {self.hostname.lower(), self.record.hostname.lower()} if self.record else {self.hostname.lower()}
+
     def names(self, group: str, hostname: str) -> bool:
         said = {(self.group, self.hostname.lower())}
         if self.record:

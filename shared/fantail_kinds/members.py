@@ -4,8 +4,11 @@ from fantail import well_known
 from fantail.index import Part, part
 from fantail.objects import Object, annotations_of, created_at, dig, finalizers_of, is_deleting, key_of, uid_of
 from fantail_kinds import intent, queries
+from fantail_kinds.declaration import Right
 from fantail_kinds.exposure import AppliedRecord, Exposure, Member
 from fantail_kinds.intent import Intent
+
+LIST_MEMBERS = Right("reconciler", "cluster", ("list",))  # To make sure that nobody asks for a name, before it goes.
 
 
 def concerns_us(obj: Object, asked: Intent) -> bool:
@@ -38,8 +41,9 @@ def member_of(obj: Object, asked: Intent, hostname: str, finalizer: str) -> Memb
 def ingress_group_parts(member: Member | None, exposure: Exposure | None) -> dict[str, Part]:
     parts = {}
     if member:
-        hostnames = [member.hostname, member.record.hostname] if member.record else [member.hostname]
-        parts["member"] = part(member, queries.member(member.key), *map(queries.members_naming, hostnames))
+        parts["member"] = part(
+            member, queries.member(member.key), *map(queries.members_naming, sorted(member.hostnames))
+        )
     if member and member.record and member.record.tailnet:  # Until its claim has been stored.
         parts["tailnet"] = part(member.key, queries.users_of(member.record.tailnet))
     if exposure:

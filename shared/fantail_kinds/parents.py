@@ -1,7 +1,9 @@
 """The labels that tie a child to its parent, in both directions."""
 
+import re
+
 from fantail import well_known
-from fantail.objects import Key, Object, annotations_of, labels_of
+from fantail.objects import Key, Object, annotations_of, labels_of, name_of
 from fantail_kinds import tasks
 from fantail_kinds.declaration import AppLabels, ParentLabels
 from fantail_kinds.registry import RESOURCES
@@ -38,7 +40,16 @@ def parent_of(child: Object, proxies_namespace: str) -> Key | None:
         return None
     is_namespaced = kind in RESOURCES and RESOURCES[kind].namespaced
     name = annotations_of(child).get(well_known.FULL_PARENT_NAME, name)
-    return Key(kind, namespace if is_namespaced else "", name)
+    parent = Key(kind, namespace if is_namespaced else "", name)
+    return None if child.get("kind") == "Secret" and _is_copy(child, parent) else parent
+
+
+def _is_copy(secret: Object, parent: Key) -> bool:
+    """Labels come along when someone saves a Secret under another name, and that one is theirs."""
+    if domain := labels_of(secret).get(well_known.DOMAIN):
+        return domain != well_known.label_value(name_of(secret))
+    pattern = CHILD_LABELS[parent.kind].secret_names.replace("{name}", re.escape(parent.name))
+    return not re.fullmatch(pattern, name_of(secret))
 
 
 def _named_parent(child: Object) -> Key:

@@ -2,8 +2,9 @@
 
 from fantail.index import Query, Stored, named_as
 from fantail.objects import Key
+from fantail.problems import Problem
 from fantail.well_known import label_value
-from fantail_kinds import views
+from fantail_kinds import records, views
 from fantail_kinds.claims import ServiceName, StoredClaim
 from fantail_kinds.exposure import EgressRequest, Exposure, Member
 
@@ -23,6 +24,28 @@ def every(kind: str, namespace: str = "") -> Query[Stored]:
 def served(kind: str) -> Query[bool]:
     """One answer while the cluster has this kind's CRD."""
     return Query(f"served {kind}", bool)
+
+
+def kind_off(kind: str) -> Query[views.KindOff]:
+    """One answer while an optional kind cannot be watched."""
+    return Query(f"off {kind}", views.KindOff)
+
+
+KINDS_OFF = Query("kinds-off", views.KindOff)
+
+
+def removal_of(parent: Key) -> Query[bool]:
+    """One answer if the watcher saw a parent go, and no child of it has appeared since."""
+    return Query(f"removal {parent.kind} {parent.namespace} {parent.name}", bool)
+
+
+def removal_of_uid(uid: str) -> Query[bool]:
+    return Query(f"removal {uid}", bool)
+
+
+def fault_of(key: Key) -> Query[Problem]:
+    """Why the watcher keeps only the metadata of a user's object."""
+    return Query(f"fault {key.kind} {key.namespace} {key.name}", Problem)
 
 
 def backend(service: Key) -> Query[views.Backend]:
@@ -85,6 +108,19 @@ def turns_in(proxy_class: str) -> Query[Stored]:
 def device(node_id: str) -> Query[str]:
     """One answer while a Secret here holds this device: the namespace of its parent, which may be empty."""
     return Query(f"device {node_id}", str)
+
+
+def holders_of(node_id: str) -> Query[Key]:
+    """The proxies' Secrets that hold a device. Mere copies are left out."""
+    return Query(f"holders {node_id}", Key)
+
+
+def lasting_record(namespace: str, parent_uid: str) -> Query[records.StoredRecord]:
+    return named_as(records.config_map(namespace, parent_uid), records.StoredRecord)
+
+
+LASTING_RECORDS = Query("lasting-records", records.StoredRecord)
+OPERATOR_IDS = Query("operator-ids", str)  # Those that ingress groups have a copy of.
 
 
 def users_of(tailnet: str) -> Query[Key]:

@@ -10,12 +10,14 @@ DNS_RECORDS = Key("DNSRecords", "", "dnsrecords")
 
 ABANDONED_CLAIMS = "AbandonedClaims"
 AUDIT = "Audit"
+DEVICE_RECORD = "DeviceRecord"
 GATES = "Gates"
 POLICIES = "Policies"
 ROLLOUT = "Rollout"
 
-KINDS = (INSTALLATION.kind, DNS_RECORDS.kind, ABANDONED_CLAIMS, AUDIT, GATES, POLICIES, ROLLOUT)
-CHILD_LABELS = {INSTALLATION.kind: ParentLabels("installation")}
+KINDS = (INSTALLATION.kind, DNS_RECORDS.kind, ABANDONED_CLAIMS, AUDIT, DEVICE_RECORD, GATES, POLICIES, ROLLOUT)
+_API_PROXY_SECRETS = "operator-apiserver-proxy-(0|0-config|door)"
+CHILD_LABELS = {INSTALLATION.kind: ParentLabels("installation", secret_names=_API_PROXY_SECRETS)}
 
 
 def abandoned_claims(group: str) -> Key:
@@ -24,6 +26,10 @@ def abandoned_claims(group: str) -> Key:
 
 def audit(tailnet: str) -> Key:
     return Key(AUDIT, "", tailnet)
+
+
+def device_record(parent_uid: str) -> Key:
+    return Key(DEVICE_RECORD, "", parent_uid)
 
 
 def gates(group: str) -> Key:

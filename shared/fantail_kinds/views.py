@@ -15,6 +15,13 @@ FORWARD_FILE = "ingress-config.json"
 EGRESS_FILE = "egress-services"
 
 
+class KindOff(Struct, frozen=True):
+    kind: str
+    cause: str
+    is_unserved: bool  # Its CRD is missing, which is normal for some. Otherwise the API server refuses or fails.
+    was_listed: bool  # Then the watcher has its objects as they last were. Otherwise nothing is known of them.
+
+
 class ProxySecret(Stored, frozen=True):
     """A Secret of the proxies' namespace. Its `obj` has only config files, with a placeholder for the auth key."""
 

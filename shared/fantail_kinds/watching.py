@@ -6,6 +6,7 @@ from fantail.index import Projection
 from fantail.messages import Lane
 from fantail.objects import Key, Object
 from fantail.settings import ProxySettings
+from fantail_kinds import faults, queries
 from fantail_kinds.parents import parent_of
 from fantail_kinds.registry import RESOURCES
 
@@ -15,7 +16,7 @@ class ListWatch(NamedTuple):
     namespace: str
     labels: str
     fields: str
-    is_optional: bool  # The cluster may not serve it.
+    is_optional: bool  # Fantail works while it cannot be watched.
 
 
 def list_watches(settings: ProxySettings) -> list[ListWatch]:
@@ -35,10 +36,24 @@ def list_watches(settings: ProxySettings) -> list[ListWatch]:
 
 def project(obj: Object, settings: ProxySettings) -> Projection | None:
     """Cuts an object down to what runs need. Nothing secret gets past here."""
-    index = RESOURCES[obj["kind"]].index
-    return index(obj, parent_of(obj, settings.namespace), settings) if index else None
+    resource, parent = RESOURCES[obj["kind"]], parent_of(obj, settings.namespace)
+    if resource.index is None:
+        return None
+    if resource.lane != "reconcile" or parent:
+        return resource.index(obj, parent, settings)
+    projection = resource.index(obj, None, settings)
+    fault = faults.find(obj, resource, projection)
+    return faults.set_aside(obj, fault, projection) if fault else projection
 
 
 def lane_of(key: Key) -> Lane:
     resource = RESOURCES.get(key.kind)
     return resource.lane if resource and resource.lane else "reconcile"
+
+
+def names_hostname(obj: Object, hostname: str, settings: ProxySettings) -> bool:
+    """Whether a Service or Ingress says that it wants a Tailscale Service's name, or has it."""
+    index = RESOURCES[obj["kind"]].index
+    projection = index(obj, None, settings) if index else None
+    term = queries.members_naming(hostname).term
+    return projection is not None and any(term in part.terms for part in projection.parts.values())

@@ -2,12 +2,12 @@
 
 from collections import defaultdict, deque
 from contextlib import asynccontextmanager
-from functools import partial
 from time import time
 
 import aiohttp
 
 from fantail.apply.applier import Applier
+from fantail.apply.ledger import NOTICE_SECONDS
 from fantail.apply.run import run
 from fantail.kube.client import Kube
 from fantail.kube.credentials import Credentials
@@ -34,6 +34,9 @@ class Crash(BaseException):
 
 
 class CountedKube(Kube):
+    def apart(self):
+        return self
+
     async def request(self, method, key, body=None, **options):
         answer = await super().request(method, key, body, **options)
         if method != "GET":
@@ -58,6 +61,11 @@ class CountedTailnet:
         return write if name in TAILNET_WRITES else getattr(self._client, name)
 
 
+class CountedClients(LiveClients):
+    async def tailnet(self, view, name):
+        return CountedTailnet(await super().tailnet(view, name), self.stepper)
+
+
 class Stepper:
     def __init__(self, settings, kube, http):
         self.settings, self.kube, self.cache = settings.proxies, kube, Cache()
@@ -66,11 +74,10 @@ class Stepper:
         self.keys_at_risk, self.minting = 0, set()  # The latter names the Secrets whose keys are on their way.
         self.crash_if = lambda write: False
         self._dirty, self._reads = dict.fromkeys(PERMANENT), {}
-        self._clients = LiveClients(
-            kube, self.settings.namespace, TailnetClients(http, kube, settings), self._configure
-        )
-        self._status = Writer(kube)
+        self._clients = CountedClients(kube, self.settings, TailnetClients(http, kube, settings), self._configure)
+        self._clients.stepper = self
         kube.after_write = self.after_write
+        self._status = Writer(kube)
 
     def hear(self, key, version, projection):
         self.unseen[key.kind].append((key, version, projection))
@@ -99,13 +106,13 @@ class Stepper:
                     CONTROLLERS[key.kind],
                     Work(key, "", ""),
                     context,
-                    Applier(self.kube, partial(self._tailnet, context)),
+                    Applier(self.kube, context, context),
                     self,
                 )
             except* Crash:
                 self._dirty[key] = None
             else:
-                if done.outcome != "ok" or done.again == 0:
+                if done.outcome != "ok" or (done.again is not None and done.again <= NOTICE_SECONDS):
                     self._dirty[key] = None
 
     async def drive(self, what, differences):
@@ -129,9 +136,6 @@ class Stepper:
 
     async def _configure(self, request):
         return configs.decide(request)
-
-    async def _tailnet(self, context, name):
-        return CountedTailnet(await self._clients.tailnet(context, name), self)
 
     def after_write(self, write):
         self.writes.append(write)

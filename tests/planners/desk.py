@@ -51,7 +51,7 @@ class Desk(OfflineCluster):
 
     async def provision(self, key, state=None, annotations=None, auth_key="tskey-auth-one"):
         """Store what a plan makes, with `state` reported by the proxy. Gives the plan that follows."""
-        for step in (await self.plan(key)).steps:
+        for step in (await self.plan(key)).all_steps:
             if isinstance(step, Ensure):
                 obj = json.loads(json.dumps(step.wanted).replace("<auth key>", auth_key))
                 if obj["kind"] == "Secret":
@@ -62,7 +62,7 @@ class Desk(OfflineCluster):
 
 
 def made(plan, kind):
-    return [step for step in plan.steps if isinstance(step, Ensure) and key_of(step.wanted).kind == kind]
+    return [step for step in plan.all_steps if isinstance(step, Ensure) and key_of(step.wanted).kind == kind]
 
 
 def one(plan, kind):
@@ -71,7 +71,7 @@ def one(plan, kind):
 
 
 def steps(plan, kind):
-    return [step for step in plan.steps if isinstance(step, kind)]
+    return [step for step in plan.all_steps if isinstance(step, kind)]
 
 
 def pod_spec(plan):

@@ -13,23 +13,26 @@ import msgspec
 import yaml
 
 from fantail.apply.applier import Applier
+from fantail.apply.ledger import NOTICE_SECONDS
 from fantail.apply.run import run
 from fantail.kube.errors import Conflict, NotFound
 from fantail.kube.patches import patched
 from fantail.messages import Work
-from fantail.objects import Key, digest, finalizers_of, is_deleting, key_of, labels_of
+from fantail.objects import Key, digest, finalizers_of, is_deleting, key_of, labels_of, uid_of
 from fantail.settings import ProxySettings
-from fantail.tailnet.errors import NameInUse, Unavailable
+from fantail.tailnet.errors import NameInUse, Refused, TagsRefused, Unavailable
 from fantail.tailnet.model import AuthKey, Device, TailscaleService
+from fantail.well_known import LEDGER
 from fantail_cli.offline import OfflineClients, OfflineCluster
-from fantail_kinds.registry import RESOURCES
-from fantail_kinds.watching import project
+from fantail_kinds.registry import RECONCILED, RESOURCES
+from fantail_kinds.watching import names_hostname, project
 from fantail_reconciler.controllers import CONTROLLERS
 from fantail_sandbox.objects import decoded, is_claim
 from fantail_sandbox.proxies import Proxies
 from fantail_sandbox.tailnet import addresses
 from fantail_sandbox.tailnet_api import TailnetApi
 from fantail_status.service import Writer
+from fantail_watcher import markers
 
 HOME = "tailscale"
 
@@ -42,14 +45,21 @@ def key(kind, where):
 class ApiServer:
     def __init__(self, on_change):
         self.objects, self.writes = {}, []
+        self.admit = lambda obj: None  # It may raise, as a webhook or a quota does.
         self._on_change, self._counter = on_change, itertools.count(100_000)
 
     async def get(self, where):
         return copy.deepcopy(self.objects.get(where))
 
-    async def create(self, obj):
+    def apart(self):
+        return self
+
+    async def create(self, obj, dryRun=""):
+        self.admit(obj)
         if key_of(obj) in self.objects:
             raise Conflict(f"{key_of(obj)} exists")
+        if dryRun:
+            return obj
         number = next(self._counter)
         born = {"uid": f"uid-{number}", "generation": 1, "creationTimestamp": f"2027-01-01T00:00:00.{number}Z"}
         obj = patched(obj, {"metadata": born})
@@ -57,9 +67,12 @@ class ApiServer:
             obj["spec"] = _defaulted(obj["spec"], f"10.96.{number // 250 % 250}.{number % 250 + 1}")
         return self.store(obj)
 
-    async def patch(self, where, change, subresource=""):
+    async def patch(self, where, change, subresource="", dryRun=""):
         old = self._checked(where, change.get("metadata", {}))
         new = patched(old, change)
+        self.admit(new)
+        if dryRun:
+            return new
         if new.get("spec") != old.get("spec"):
             new = patched(new, {"metadata": {"generation": old["metadata"].get("generation", 0) + 1}})
         return self.store(new)
@@ -74,7 +87,7 @@ class ApiServer:
         if is_deleting(obj) and not finalizers_of(obj):
             del self.objects[where]
         self.writes.append(where)
-        self._on_change(where, version, self.objects.get(where))
+        self._on_change(obj, is_gone=where not in self.objects)
         return copy.deepcopy(obj)
 
     def _checked(self, where, expected):
@@ -97,13 +110,24 @@ def _defaulted(spec, address):
 class TailnetClient:
     def __init__(self, tailnet):
         self.tailnet, self.writes, self.is_down = tailnet, [], False
+        self.has_services_scope, self.refused_tags = True, set()
 
     def _call(self, write=None):
         if self.is_down:
             raise Unavailable("the tailnet is down")
         self.writes += [write] if write else []
 
+    def _check_tags(self, tags):
+        if self.refused_tags.intersection(tags):
+            raise TagsRefused(f"requested tags {tags} are invalid or not permitted")
+
+    async def set_tags(self, node_id, tags):
+        self._check_tags(tags)
+        self._call(f"tag {node_id}")
+        self.tailnet.devices[node_id]["tags"] = tags
+
     async def create_key(self, tags, *, seconds, description):
+        self._check_tags(tags)
         self._call(f"mint {description}")
         minted = self.tailnet.mint({"capabilities": {"devices": {"create": {"tags": tags}}}})
         return AuthKey(id=minted["id"], key=minted["key"])
@@ -121,6 +145,7 @@ class TailnetClient:
                 name=one["name"],
                 tags=one["tags"],
                 addresses=one["addresses"],
+                is_expired=one.get("isExpired", False),
             )
             for node_id, one in self.tailnet.devices.items()
         ]
@@ -134,7 +159,11 @@ class TailnetClient:
 
     async def list_services(self):
         self._call()
-        return msgspec.convert(list(self.tailnet.services.values()), list[TailscaleService])
+        services = list(self.tailnet.services.values()) if self.has_services_scope else []
+        return msgspec.convert(services, list[TailscaleService])
+
+    async def shows_services(self):
+        return bool(await self.list_services())  # The API may answer 404 for none, as it does without the scope.
 
     async def get_service(self, name):
         found = [service for service in await self.list_services() if service.name == name]
@@ -144,6 +173,8 @@ class TailnetClient:
 
     async def put_service(self, service):
         await self.get_service(service.name)
+        if not self.has_services_scope:
+            raise Refused("404; check that the credentials have the `services` scope")
         self._call(f"put {service.name}")
         self.tailnet.services[service.name] = msgspec.to_builtins(service) | {"addrs": addresses(service.name)}
 
@@ -156,11 +187,16 @@ class TailnetClient:
 
 
 class Clients(OfflineClients):
-    def __init__(self, api):
+    def __init__(self, api, server, settings):
+        self._server, self._settings = server, settings
         self.by_name = {"": TailnetClient(api.tailnets["first"]), "second": TailnetClient(api.tailnets["second"])}
 
     async def tailnet(self, view, name):
         return self.by_name[name]
+
+    async def is_asked_for(self, hostname):
+        members = (obj for where, obj in self._server.objects.items() if where.kind in ("Service", "Ingress"))
+        return any(names_hostname(obj, hostname, self._settings) for obj in members)
 
 
 class Node:
@@ -222,16 +258,23 @@ def endpoint_slice(service, address):
 class Memory(OfflineCluster):
     def __init__(self, settings=None, **fields):
         self.api, self.now = TailnetApi(None), time.time()  # The applier dates keys by the real clock.
-        super().__init__(settings or ProxySettings(**fields), Clients(self.api))
-        self.server = ApiServer(self._index)
+        self.server, settings = ApiServer(self._index), settings or ProxySettings(**fields)
+        super().__init__(settings, Clients(self.api, self.server, settings))
         self.client = self.clients.by_name[""]
         self.tailnet = self.client.tailnet
         self.node = Node(self.server, self.api)
+        self.sees_removals = True  # Otherwise objects go as they do while no watcher runs.
+        self.silent_kinds = set()
         self._woken = set()
 
-    def _index(self, where, version, obj):
-        if where.kind in RESOURCES:
-            self._woken |= self.cache.put(where, version, obj and project(obj, self.settings)).wakes
+    def _index(self, obj, is_gone):
+        where, version = key_of(obj), obj["metadata"]["resourceVersion"]
+        if where.kind not in RESOURCES or where.kind in self.silent_kinds:
+            return
+        if is_gone and where.kind in RECONCILED and self.sees_removals:
+            for marker in markers.removed(where, uid_of(obj), version):
+                self.cache.put(*marker)
+        self._woken |= self.cache.put(where, version, None if is_gone else project(obj, self.settings)).wakes
 
     # The user
 
@@ -262,10 +305,13 @@ class Memory(OfflineCluster):
 
     # The operator
 
-    async def run(self, where):
-        context = self.context(self.now)
-        applier = Applier(self.server, lambda name: self.clients.tailnet(context, name))
-        return await run(CONTROLLERS[where.kind], Work(where, "", ""), context, applier, self)
+    async def run(self, where, **work):
+        context, work = self.context(self.now), Work(where, "", "", **work)
+        return await run(CONTROLLERS[where.kind], work, context, Applier(self.server, context, context, work), self)
+
+    async def wait(self, seconds):
+        self.now += seconds
+        return await self.settle()
 
     async def ask(self, subject, report, reply_type, timeout):
         return await Writer(self.server).write(report)
@@ -280,6 +326,8 @@ class Memory(OfflineCluster):
                 await self.run(where)
             if pods:
                 await self.node.run()
+            if key("ConfigMap", f"{HOME}/{LEDGER}") in self.server.writes[before[0] :]:
+                self.now += NOTICE_SECONDS
             if before == (len(self.server.writes), len(self.client.writes)):
                 return self
         raise AssertionError(f"it does not come to rest: {self.server.writes[-8:]}")

@@ -51,7 +51,7 @@ async def _work(bus: Bus, kube: client.Kube, settings: Settings) -> None:
 
     async def reconcile(work: Work) -> Done:
         view = View(from_watcher(bus, work), settings.proxies, time.time())
-        return await run(controller, work, view, Applier(kube, _no_tailnet), bus)
+        return await run(controller, work, view, Applier(kube, view, _NoTailnet(), work), bus)
 
     fingerprint = settings.proxies.fingerprint()
     await Worker(
@@ -59,5 +59,14 @@ async def _work(bus: Bus, kube: client.Kube, settings: Settings) -> None:
     ).work()
 
 
-async def _no_tailnet(_name: str) -> NoReturn:
-    raise RuntimeError("k8s-proxy-config has no credentials for any tailnet")
+class _NoTailnet:
+    """This service has no credentials, and destroys nothing."""
+
+    async def tailnet(self, name: str) -> NoReturn:
+        raise RuntimeError("k8s-proxy-config has no credentials for any tailnet")
+
+    async def holders_of(self, node_id: str) -> NoReturn:
+        raise RuntimeError("k8s-proxy-config deletes no devices")
+
+    async def is_asked_for(self, hostname: str) -> NoReturn:
+        raise RuntimeError("k8s-proxy-config releases no names")

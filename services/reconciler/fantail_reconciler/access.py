@@ -10,6 +10,7 @@ from fantail.view import View
 from fantail_kinds import queries
 from fantail_kinds.options import CONTROL_API
 from fantail_kinds.views import ProxySecret
+from fantail_reconciler import absence
 
 
 class Access(NamedTuple):
@@ -18,7 +19,7 @@ class Access(NamedTuple):
     flavour: ControlApi = "tailscale"
     secret: str = ""
     secret_version: str = ""
-    exists: bool = True
+    absence: str = ""  # Why the Tailnet is not in the view, if it is not.
     own_problem: Problem | None = None  # With the Tailnet's spec or Secret.
     is_verified: bool = True
     is_deleting: bool = False
@@ -26,8 +27,8 @@ class Access(NamedTuple):
     @property
     def unusable(self) -> Problem | None:
         """Why no call can be made."""
-        if not self.exists:
-            return self._unavailable("does not exist")
+        if self.absence:
+            return self._unavailable(self.absence)
         return self._unavailable(f"is not ready: {self.own_problem.message}") if self.own_problem else None
 
     def problem(self, user: Object) -> Problem | None:
@@ -50,7 +51,7 @@ async def observe(view: View, name: str) -> Access:
         return Access(name, view.settings.login_server, view.settings.control_api)
     found = await view.first(queries.outline("Tailnet", name))
     if found is None:
-        return Access(name, exists=False)
+        return Access(name, absence=await absence.explain(view, Key("Tailnet", "", name)))
     tailnet = found.obj
     secret_key = Key("Secret", view.settings.namespace, dig(tailnet, "spec", "credentials", "secretName"))
     secret = await view.first(queries.secret(secret_key.namespace, secret_key.name))

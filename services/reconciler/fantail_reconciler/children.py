@@ -1,18 +1,20 @@
 """A parent's children, and the foreign objects that have names which it wants."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from fantail.evidence import Deleted, Edited, Evidence, Orphaned, Removed, unexplained
 from fantail.index import Query, Stored, named
 from fantail.objects import Key, Object, is_deleting, name_of
 from fantail.problems import Problem, warning
-from fantail.steps import Delete, Ensure, Step
+from fantail.steps import Delete, DeleteSecret, Destroy, Ensure, Step
 from fantail.view import View
 from fantail_kinds import queries
 from fantail_kinds.parents import child_metadata, parent_of
 from fantail_kinds.registry import manifest, owned_by
 from fantail_kinds.views import ProxyPod, ProxySecret
+from fantail_reconciler import orphans
 
 ChildName = tuple[str, str]  # A kind, and a name in the operator's namespace.
 
@@ -21,6 +23,7 @@ ChildName = tuple[str, str]  # A kind, and a name in the operator's namespace.
 class Children:
     parent: Key
     namespace: str
+    evidence: Evidence  # What the parent's state says of any child that the plan has no use for.
     found: dict[ChildName, Stored] = field(default_factory=dict)
     foreign: list[ChildName] = field(default_factory=list)
     owner: Object | None = None  # Set where children get an ownerReference.
@@ -56,8 +59,14 @@ class Children:
         return Ensure(wanted, self.get(wanted["kind"], name_of(wanted)))
 
     def remove(self, *names: ChildName) -> list[Step]:
-        existing = (self.get(*name) for name in names)
-        return [Delete(child) for child in existing if child and not is_deleting(child)]
+        existing = [child for name in names if (child := self.get(*name)) and not is_deleting(child)]
+        return [
+            Destroy(DeleteSecret(one), self.evidence) if one["kind"] == "Secret" else Delete(one) for one in existing
+        ]
+
+    def maybe_unedited(self, why: str) -> "Children":
+        """The same children, for where the parent can stop wanting them without anyone having edited it."""
+        return replace(self, evidence=unexplained(self.evidence, why))
 
     def name_conflict(self) -> Problem | None:
         """An object with our name but not our labels is never adopted."""
@@ -93,9 +102,31 @@ def name_of_child(child: Stored) -> ChildName:
     return child.obj["kind"], name_of(child.obj)
 
 
+def first_reads(parent: Key) -> list[Query[Any]]:
+    return [*_children_queries(parent), queries.claims_of(parent)]
+
+
+async def holdings(view: View, parent: Key) -> list[Object]:
+    """Its children and its claims."""
+    return await view.objects(*first_reads(parent))
+
+
 async def observe_parent(view: View, parent: Key, *also: Query[Any]) -> tuple[Object | None, Children]:
     """A parent, if it exists, and its children. `also` is fetched in the same round trip."""
-    asked: list[Query[Any]] = [queries.children_of(parent), queries.secrets_of(parent), queries.pods_of(parent)]
-    await view.prefetch(named(parent), *asked, *also)
-    found = {name_of_child(child): child for child in await view.find(*asked)}
-    return await view.get(parent), Children(parent, view.settings.namespace, found)
+    await view.prefetch(named(parent), *first_reads(parent), *also)
+    found = {name_of_child(child): child for child in await view.find(*_children_queries(parent))}
+    return await view.get(parent), Children(parent, view.settings.namespace, await _evidence(view, parent), found)
+
+
+def _children_queries(parent: Key) -> list[Query[Any]]:
+    return [queries.children_of(parent), queries.secrets_of(parent), queries.pods_of(parent)]
+
+
+async def _evidence(view: View, parent: Key) -> Evidence:
+    if subject := await view.get(parent):
+        return Deleted(subject) if is_deleting(subject) else Edited(subject)
+    left = await holdings(view, parent)
+    was_removed = await view.first(queries.removal_of(parent)) if left else None
+    if was_removed:
+        return Removed(parent)
+    return Orphaned(parent, orphans.Wait.of(view, left).since)

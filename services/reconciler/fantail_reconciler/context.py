@@ -3,10 +3,12 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
+from fantail.objects import Key
 from fantail.problems import Problem, Severity
 from fantail.settings import ProxySettings
 from fantail.tailnet.errors import NameInUse, RateLimited, TailnetError, Unavailable, Unsupported
 from fantail.view import Reader, View
+from fantail_kinds import queries
 from fantail_kinds.configure import Configure, Configured
 
 if TYPE_CHECKING:
@@ -23,6 +25,9 @@ class ExternalClients(Protocol):
 
     async def configure(self, request: Configure) -> Configured | None:
         """None while k8s-proxy-config does not answer."""
+
+    async def is_asked_for(self, hostname: str) -> bool:
+        """Whether a live list shows any Service or Ingress that names it."""
 
     async def resolve(self, hostname: str) -> list[str]:
         """A name's IPv4 addresses, or none if the lookup fails."""
@@ -61,12 +66,23 @@ class Lookup(NamedTuple, Generic[_Answer]):
 
 
 class RunContext(View):
+    """It is also the applier's `Outside`."""
+
     def __init__(self, reader: Reader, settings: ProxySettings, now: float, clients: ExternalClients) -> None:
         super().__init__(reader, settings, now)
         self.clients = clients
 
+    async def tailnet(self, name: str) -> "TailnetClient":
+        return await self.clients.tailnet(self, name)
+
+    async def holders_of(self, node_id: str) -> list[Key]:
+        return await self.read_untracked(queries.holders_of(node_id))
+
+    async def is_asked_for(self, hostname: str) -> bool:
+        return await self.clients.is_asked_for(hostname)
+
     async def ask(self, tailnet: str, call: Callable[["TailnetClient"], Awaitable[_Answer | None]]) -> Lookup[_Answer]:
         try:
-            return Lookup(await call(await self.clients.tailnet(self, tailnet)))
+            return Lookup(await call(await self.tailnet(tailnet)))
         except TailnetError as error:
             return Lookup(None, error)

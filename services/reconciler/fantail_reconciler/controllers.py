@@ -1,7 +1,9 @@
 """The list of controllers. `fantail_kinds.registry` has the other list, of resources."""
 
 from fantail.plan import Controller
+from fantail_kinds.registry import RESOURCES
 from fantail_reconciler.context import RunContext
+from fantail_reconciler.guard import guarded
 from fantail_reconciler.kinds import (
     connector,
     dnsconfig,
@@ -14,7 +16,7 @@ from fantail_reconciler.kinds import (
     service,
     tailnet,
 )
-from fantail_reconciler.tasks import abandoned_claims, audit, dns_records, gates, installation, rollout
+from fantail_reconciler.tasks import abandoned_claims, audit, device_record, dns_records, gates, installation, rollout
 
 _MODULES = {
     "Connector": connector,
@@ -29,6 +31,7 @@ _MODULES = {
     # Tasks, whose keys are in `fantail_kinds.tasks`.
     "AbandonedClaims": abandoned_claims,
     "Audit": audit,
+    "DeviceRecord": device_record,
     "DNSRecords": dns_records,
     "Gates": gates,
     "Installation": installation,
@@ -36,4 +39,6 @@ _MODULES = {
     "Rollout": rollout,
 }
 
-CONTROLLERS = {kind: Controller[RunContext](module.observe, module.plan) for kind, module in _MODULES.items()}
+_BARE = {kind: Controller[RunContext](module.observe, module.plan) for kind, module in _MODULES.items()}
+
+CONTROLLERS = {kind: guarded(controller) if kind in RESOURCES else controller for kind, controller in _BARE.items()}

@@ -4,7 +4,7 @@ from typing import Any
 
 from fantail import well_known
 from fantail.index import Query, named
-from fantail.objects import Key, Object
+from fantail.objects import Key, Object, to_json
 from fantail.problems import Problem, waiting
 from fantail.settings import ProxySettings
 from fantail.view import View
@@ -14,7 +14,7 @@ from fantail_kinds.views import ProxySecret
 
 def config_map(settings: ProxySettings) -> Key:
     """It holds the IDs, and gets the Events of what has no object of its own."""
-    return Key("ConfigMap", settings.namespace, "fantail-identity")
+    return Key("ConfigMap", settings.namespace, well_known.IDENTITY)
 
 
 def operator_secret(settings: ProxySettings) -> Key:
@@ -25,6 +25,12 @@ def operator_secret(settings: ProxySettings) -> Key:
 def recorded(record: Object | None) -> list[str]:
     """The current ID comes first. The others were ours once, and what bears them still is."""
     return well_known.read_record(record, well_known.OPERATOR_IDS, list[str]) or []
+
+
+def copy_for(config_map: Object | None, ids: list[str]) -> str | None:
+    """An ingress group keeps the IDs beside its entries, so that its names stay ours if the record is lost."""
+    known = list(dict.fromkeys([*ids, *recorded(config_map)]))
+    return to_json(known) if known else None
 
 
 def pending(settings: ProxySettings) -> Problem:

@@ -35,11 +35,11 @@ async def serve(settings: Settings, health: Health) -> None:
         tailnets = TailnetClients(http, kube, settings)
 
         async def session(bus: Bus) -> None:
-            clients = LiveClients(kube, settings.proxies.namespace, tailnets, partial(_configure, bus))
+            clients = LiveClients(kube, settings.proxies, tailnets, partial(_configure, bus))
 
             async def reconcile(work: Work) -> Done:
                 context = RunContext(from_watcher(bus, work), settings.proxies, time.time(), clients)
-                applier = Applier(kube, partial(clients.tailnet, context))
+                applier = Applier(kube, context, context, work)
                 return await run(CONTROLLERS[work.key.kind], work, context, applier, bus)
 
             fingerprint = settings.proxies.fingerprint()

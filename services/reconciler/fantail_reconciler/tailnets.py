@@ -13,12 +13,15 @@ from fantail.tailnet.errors import Unauthorized
 from fantail.tailnet.rate_limiter import RateLimiter
 from fantail.view import View
 from fantail_reconciler import access
+from fantail_reconciler.principals import Verifier
 
 
 class TailnetClients:
     def __init__(self, http: aiohttp.ClientSession, kube: Kube, settings: Settings) -> None:
         self._http, self._kube, self._settings = http, kube, settings
         self._limiter = RateLimiter(settings.tailscale_rate)
+        self._verifier = Verifier(kube)
+        self._most_calls = max(settings.slots * 3 // 4, 1)  # A tailnet that hangs leaves slots for the others.
         self._others: dict[str, tuple[access.Access, TailnetClient]] = {}
         self._own = connect(
             http,
@@ -27,12 +30,16 @@ class TailnetClients:
             credentials=own_credentials(settings.credentials),
             limiter=self._limiter,
             headscale_user=settings.credentials.headscale_user,
+            most_calls=self._most_calls,
         )
 
     def share_rate_limit(self, workers: int) -> None:
         self._limiter.calls_per_second = self._settings.tailscale_rate / max(workers, 1)
 
     async def client(self, view: View, name: str) -> TailnetClient:
+        return await self._verifier.verified(view, name, await self._unverified(view, name))
+
+    async def _unverified(self, view: View, name: str) -> TailnetClient:
         if not name:
             return self._own
         found = await access.observe(view, name)
@@ -59,6 +66,7 @@ class TailnetClients:
             credentials=chosen,
             limiter=self._limiter,
             headscale_user=data.get("user", ""),
+            most_calls=self._most_calls,
         )
 
     async def _identity_token(self, audience: str) -> str:

@@ -25,16 +25,17 @@ async def serve(settings: Settings, health: Health) -> None:
 
 class Writer:
     def __init__(self, kube: client.Kube) -> None:
-        self._kube, self._events = kube, Events(kube)
+        self._kube, self._events = kube, Events(kube.apart())
 
     async def write(self, report: Report) -> Reported:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         try:
-            for event in report.events:
-                await self._events.raise_once(report.key, report.uid, event, now)
-            return await self._write_status(report, now)
+            written = await self._write_status(report, now)
         except KubeError as error:
+            await self._events.raise_all(report.key, report.uid, report.events, now)
             raise NoAnswer(str(error)) from None
+        has_events = await self._events.raise_all(report.key, report.uid, report.events, now)
+        return Reported(written.version, written.stale, lacks_events=not has_events)
 
     async def _write_status(self, report: Report, now: str) -> Reported:
         change = status_patch(report.current, report.status, now) if report.status else {}

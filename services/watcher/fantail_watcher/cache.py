@@ -5,9 +5,11 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from fantail.index import WHOLE, Answer, Projection, Query, Stored, part
-from fantail.objects import Key
-from fantail_kinds import queries
+from fantail.index import WHOLE, Answer, Projection, Query, Stored
+from fantail.objects import Key, version_number
+from fantail_watcher import markers
+
+MOST_REMOVALS = 4096  # Two for each parent. Once one is forgotten, what is left of it waits as an orphan.
 
 _Result = TypeVar("_Result")
 
@@ -45,11 +47,12 @@ class Cache:
         self._entries: dict[Key, _Entry] = {}
         self._index: dict[str, list[_Item]] = {}
         self._progress: dict[str, int] = {}  # By kind, the newest resourceVersion seen.
+        self._removals: dict[Key, None] = {}  # The oldest first.
         self.woken: Counter[Key] = Counter()  # The keys that some object wakes, and by how many.
 
     def put(self, key: Key, version: str, projection: Projection | None) -> Delta:
         """Store an object, or forget it if there is no projection."""
-        self._progress[key.kind] = max(self._progress.get(key.kind, 0), _number(version))
+        self._progress[key.kind] = max(self._progress.get(key.kind, 0), version_number(version))
         parts, wakes, carries_traffic = projection or _NOTHING
         old = self._entries.pop(key, _ABSENT)
         delta = Delta(set(), set(), urgent=old.carries_traffic and not carries_traffic)
@@ -70,6 +73,10 @@ class Cache:
         self._count(old.wakes, wakes)
         if items:
             self._entries[key] = _Entry(version, items, wakes, carries_traffic)
+        if key.kind == markers.REMOVED:
+            self._limit_removals(key, is_kept=bool(items))
+        elif old is _ABSENT:
+            self._void_removals(wakes, version, delta)
         return delta
 
     def answer(self, term: str) -> Answer:
@@ -84,7 +91,22 @@ class Cache:
 
     def has_seen(self, key: Key, version: str) -> bool:
         entry = self._entries.get(key)
-        return (_number(entry.version) if entry else self._progress.get(key.kind, 0)) >= _number(version)
+        seen = version_number(entry.version) if entry else self._progress.get(key.kind, 0)
+        return seen >= version_number(version)
+
+    def _limit_removals(self, key: Key, is_kept: bool) -> None:
+        self._removals.pop(key, None)
+        if is_kept:
+            self._removals[key] = None
+        if len(self._removals) > MOST_REMOVALS:
+            self.put(next(iter(self._removals)), "", None)
+
+    def _void_removals(self, parents: tuple[Key, ...], version: str, delta: Delta) -> None:
+        """A child that appears after its parent's removal is being restored, and the removal says nothing of it."""
+        for key in map(markers.removal_key, parents):
+            removal = self._entries.get(key)
+            if removal and version_number(version) > version_number(removal.version):
+                delta.terms.update(self.put(key, "", None).terms)
 
     def _refile(self, item: _Item | None, body: bytes, terms: tuple[str, ...], delta: Delta) -> _Item:
         delta.terms.update(terms)
@@ -112,12 +134,3 @@ class Cache:
             for key in before:
                 if not self.woken[key]:
                     del self.woken[key]
-
-
-def serving(kind: str) -> tuple[Key, str, Projection]:
-    """What to `put` once the cluster turns out to serve a kind."""
-    return Key("Served", "", kind), "", Projection({WHOLE: part(True, queries.served(kind))})
-
-
-def _number(version: str) -> int:
-    return int(version) if version.isdecimal() else 0

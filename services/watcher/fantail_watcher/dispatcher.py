@@ -73,8 +73,16 @@ class Dispatcher:
             key, state = taken
             now = time.monotonic()
             edited = None if state.edited_at is None else now - state.edited_at
-            stuck = state.failures > 0 and now - state.failing_since > STUCK_SECONDS
-            work = Work(key, state.ticket, self._fingerprint, _trace(key, state), edited, stuck)
+            work = Work(
+                key,
+                state.ticket,
+                self._fingerprint,
+                _trace(key, state),
+                edited,
+                stuck=bool(state.failures) and now - state.failing_since > STUCK_SECONDS,
+                is_retry=bool(state.failures),
+                contested=self.scheduler.contests.pauses(key, now),
+            )
             tasks.start_soon(self._publish, lane, work)
 
     async def _publish(self, lane: Lane, work: Work) -> None:

@@ -10,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from fantail.messages import Done
+from fantail_watcher.reflector import Reflector
 from fantail_watcher.scheduler import Priority, State
 
 if TYPE_CHECKING:
@@ -39,12 +40,21 @@ def record_readiness(done: Done, state: State) -> None:
 
 
 class Gauges(Collector):
-    def __init__(self, active: Callable[[], "Dispatcher | None"]) -> None:
-        self._active = active
+    def __init__(self, active: Callable[[], "Dispatcher | None"], reflectors: list[Reflector]) -> None:
+        self._active, self._reflectors = active, reflectors
+
+    def _watch_ages(self) -> GaugeMetricFamily:
+        meaning = "Time since the API server last showed that the watcher has missed nothing"
+        ages = GaugeMetricFamily("fantail_watch_age_seconds", meaning, labels=["kind"])
+        by_age = sorted(self._reflectors, key=lambda reflector: reflector.age)  # Of a kind's watches, the worst counts.
+        for kind, age in {reflector.source.kind: reflector.age for reflector in by_age}.items():
+            ages.add_metric([kind], age)
+        return ages
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         dispatcher = self._active()
         yield GaugeMetricFamily("fantail_watcher_active", "1 on the watcher that holds the Lease", bool(dispatcher))
+        yield self._watch_ages()
         if dispatcher is None:
             return
         scheduler = dispatcher.scheduler

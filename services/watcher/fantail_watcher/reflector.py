@@ -1,21 +1,28 @@
-"""The loop that keeps the cache current for one kind."""
+"""The loop that keeps the cache current for one kind, and knows how current it is."""
 
+import math
+import random
+import time
 from collections.abc import Callable
 from contextlib import aclosing
 
 import anyio
 
 from fantail.index import Projection
-from fantail.kube.client import Kube
+from fantail.kube.client import WATCH_SLACK, Kube
 from fantail.kube.errors import Expired, KubeError, NotFound
-from fantail.objects import Key, Object, key_of
+from fantail.objects import Key, Object, key_of, uid_of, version_number
 from fantail.settings import ProxySettings
 from fantail.telemetry import log
+from fantail_kinds.views import KindOff
 from fantail_kinds.watching import ListWatch, project
-from fantail_watcher.cache import serving
+from fantail_watcher import markers
 
 CRD_POLL_SECONDS = 5.0
-LONGEST_PAUSE = 2.0
+RELIST_SECONDS = 1800.0  # In case a watch lost something without a word.
+FIRST_PAUSE = 0.05
+LONGEST_PAUSE = 30.0
+LONGEST_RECONNECT = 2.0  # An attempt that reaches no server burdens none.
 
 # Takes an object's key, its resourceVersion, and what is left of it.
 Sink = Callable[[Key, str, Projection | None], object]
@@ -24,76 +31,120 @@ Sink = Callable[[Key, str, Projection | None], object]
 class Reflector:
     """Lists, then watches; lists again whenever the server cannot resume."""
 
-    def __init__(self, kube: Kube, source: ListWatch, settings: ProxySettings, sink: Sink) -> None:
-        self._kube, self._settings, self._sink = kube, settings, sink
+    def __init__(self, kube: Kube, source: ListWatch, settings: ProxySettings, sink: Sink, seconds: int = 20) -> None:
+        """Each watch lasts about `seconds`."""
+        self._kube, self._settings, self._sink, self._seconds = kube, settings, sink, seconds
         selectors = {"labelSelector": source.labels, "fieldSelector": source.fields}
         self._selectors = {name: value for name, value in selectors.items() if value}
-        self._known: set[Key] = set()
+        self._uids: dict[Key, str] = {}  # Of the objects that it has stored.
         self._version = ""
+        self._newest = 0  # Lower versions than this mean that etcd was restored.
+        self._relist_at = -math.inf
+        self._watching = anyio.CancelScope()
+        self._was_listed = False
+        self._is_off = False
+        self._confirmed_at = time.monotonic()
         self.source = source
         self.synced = anyio.Event()
         self.complaint = ""
-        self._is_absent = False  # The cluster does not serve the kind.
+
+    @property
+    def age(self) -> float:
+        """Seconds since the API server last showed that nothing has been missed."""
+        return time.monotonic() - self._confirmed_at
+
+    @property
+    def is_stale(self) -> bool:
+        """One silent watch and the one after it fit in this time. A kind that is off holds up nothing else."""
+        return not self.synced.is_set() or (self.age > 2 * (self._seconds + WATCH_SLACK) and not self._is_off)
+
+    def reconnect(self) -> None:
+        """Give up the open watch, which may have gone silent, and resume on a new connection."""
+        self._watching.cancel()
+
+    def relist(self) -> None:
+        self._relist_at = -math.inf
+        self.reconnect()
 
     async def run(self) -> None:
-        pause = 0.05
+        pause = FIRST_PAUSE
         while True:
-            began = anyio.current_time()
-            try:
-                if not self._version:
-                    await self.list_all()
+            began = time.monotonic()
+            failure = await self._list_and_watch()
+            is_brief = time.monotonic() - began < 1
+            if failure and failure.status:
+                pause = min(pause * 2, LONGEST_PAUSE)
+            elif is_brief:
+                pause = min(pause * 2, LONGEST_RECONNECT)
+            else:
+                pause = FIRST_PAUSE
+            await anyio.sleep(self._delay(pause, failure))
+
+    def _delay(self, pause: float, failure: KubeError | None) -> float:
+        if isinstance(failure, NotFound):
+            return min(pause * 8, CRD_POLL_SECONDS)
+        asked = failure.retry_after if failure else None
+        return (asked or 0) + pause * random.uniform(0.5, 1)  # So that watches do not all return at once.
+
+    async def _list_and_watch(self) -> KubeError | None:
+        try:
+            if time.monotonic() > self._relist_at:
+                await self._list()
+            with anyio.CancelScope() as self._watching:
                 await self._follow()
-            except Expired:
-                log.debug("a watch expired", kind=self.source.kind)
-                self._version = ""
-            except KubeError as error:
-                self._complain(str(error))
-            if self._is_absent:
-                await anyio.sleep(CRD_POLL_SECONDS)
-            pause = 0.05 if anyio.current_time() - began > 2 * LONGEST_PAUSE else min(pause * 2, LONGEST_PAUSE)
-            await anyio.sleep(pause)
+        except Expired:
+            log.debug("a watch expired", kind=self.source.kind)
+            self._relist_at = -math.inf
+        except KubeError as error:
+            if error.status in (404, 504):  # The CRD went, or etcd was restored to an older state.
+                self._relist_at = -math.inf
+            self._fail(error)
+            return error
+        return None
 
     async def list_all(self) -> None:
-        kind, stale, version = self.source.kind, set(self._known), ""
-        served = serving(kind)
-        self._is_absent = False
+        """One list, for a command. Only an optional kind that is not served is no error."""
         try:
-            async for page, version in self._kube.pages(kind, self.source.namespace, **self._selectors):  # noqa: B007
-                for obj in page:
-                    self._store(obj)
-                    stale.discard(key_of(obj))
-            self._sink(*served)
-            self.complaint = ""
-        except NotFound:
+            await self._list()
+        except NotFound as error:
             if not self.source.is_optional:
                 raise
-            self._sink(served[0], "", None)
-            self._is_absent = True
-            self._complain(f"the cluster does not serve {kind}, so that kind is off until its CRD appears")
-        for key in stale:
-            self._forget(key, version)
-        self._version = version
+            self._fail(error)
+
+    async def _list(self) -> None:
+        kind, gone, version = self.source.kind, set(self._uids), ""
+        async for page, version in self._kube.pages(kind, self.source.namespace, **self._selectors):  # noqa: B007
+            for obj in page:
+                self._store(obj)
+                gone.discard(key_of(obj))
+        for key in gone:
+            self._forget(key, version, was_deleted=version_number(version) >= self._newest)
+        self._version, self._newest = version, version_number(version)
+        self._relist_at = time.monotonic() + RELIST_SECONDS * random.uniform(1, 2)
+        self._sink(*markers.served(kind, True))
+        self._was_listed = True
+        self._confirmed_at = time.monotonic()
+        self._turn_on()
         self.synced.set()
 
     async def _follow(self) -> None:
-        if not self._version:
-            return
-        batches = self._kube.watch(self.source.kind, self.source.namespace, self._version, **self._selectors)
-        try:
-            async with aclosing(batches):
-                async for batch in batches:
-                    self.complaint = ""
-                    for event in batch:
-                        self._apply(event["type"], event["object"])
-        except KubeError as error:
-            if error.status in (404, 504):  # The CRD went, or etcd was restored to an older state.
-                self._version = ""
-            raise
+        seconds = random.randint(math.ceil(self._seconds * 0.75), self._seconds)
+        events = self._kube.watch(self.source.kind, self.source.namespace, self._version, seconds, **self._selectors)
+        async with aclosing(events):
+            async for event in events:
+                self._apply(event["type"], event["object"])
+                self._confirm()
+        self._confirm()
+
+    def _confirm(self) -> None:
+        self._confirmed_at, self.complaint = time.monotonic(), ""
+        self._turn_on()
 
     def _apply(self, change: str, obj: Object) -> None:
         self._version = obj["metadata"]["resourceVersion"]
+        self._newest = version_number(self._version)
         if change == "DELETED":
-            self._forget(key_of(obj), self._version)
+            self._forget(key_of(obj), self._version, was_deleted=True)
         elif change != "BOOKMARK":
             self._store(obj)
 
@@ -104,14 +155,34 @@ class Reflector:
         except Exception as error:  # One unreadable object must not end the watch. Its text may be secret.
             log.error("ignoring a change that cannot be read", key=str(key), cause=type(error).__name__)
             return
-        (self._known.add if projection else self._known.discard)(key)
+        self._uids.pop(key, None)
+        if projection:
+            self._uids[key] = uid_of(obj) if key in projection.wakes else ""  # Only a parent's is ever needed.
         self._sink(key, obj["metadata"]["resourceVersion"], projection)
 
-    def _forget(self, key: Key, version: str) -> None:
-        self._known.discard(key)
+    def _forget(self, key: Key, version: str, *, was_deleted: bool) -> None:
+        if (uid := self._uids.pop(key, "")) and was_deleted:
+            for marker in markers.removed(key, uid, version):
+                self._sink(*marker)
         self._sink(key, version, None)
 
-    def _complain(self, complaint: str) -> None:
+    def _fail(self, error: KubeError) -> None:
+        """Objects that cannot be listed are unknown, not gone, so those that it has stay as they were last seen."""
+        kind, complaint = self.source.kind, str(error)
+        is_unserved = isinstance(error, NotFound)
+        if self.source.is_optional and error.status not in (0, 401, 429):
+            if is_unserved:
+                complaint = f"the cluster does not serve {kind}, so that kind is off until its CRD appears"
+                self._sink(*markers.served(kind, False))
+                self._confirmed_at = time.monotonic()  # That is an answer too, and no reason for an alert.
+            self._sink(*markers.off(kind, KindOff(kind, complaint, is_unserved, self._was_listed)))
+            self._is_off = True
+            self.synced.set()
         if complaint != self.complaint:
-            log.warning("cannot watch", kind=self.source.kind, cause=complaint)
+            log.warning("cannot watch", kind=kind, cause=complaint)
         self.complaint = complaint
+
+    def _turn_on(self) -> None:
+        if self._is_off:
+            self._sink(*markers.off(self.source.kind, None))
+            self._is_off = False

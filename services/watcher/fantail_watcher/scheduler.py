@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import get_args
 
-from fantail.messages import Done, Lane
-from fantail.objects import Key
+from fantail.messages import Done, Lane, Outcome
+from fantail.objects import Key, version_number
 from fantail.telemetry import TraceContext
 from fantail_kinds.watching import lane_of
 from fantail_watcher.cache import Cache
 from fantail_watcher.causes import MOST_LINKS, Cause
+from fantail_watcher.contests import Contests
 
 CATCH_UP_SECONDS = 5.0  # A write that the cache never shows must not hold its key for ever.
 ACK_SECONDS = 0.002  # A worker reports before it acks, and until then the stream refuses the key.
@@ -45,7 +46,7 @@ class State:
     not_before: float = 0.0
     timer: float = math.inf
     alarm: float = math.inf
-    failures: int = 0
+    failures: dict[Outcome, int] = field(default_factory=dict)  # Since it last ended well.
     failing_since: float = 0.0
     refusals: int = 0
     terms: set[str] = field(default_factory=set)
@@ -62,6 +63,7 @@ class Scheduler:
         self._alarms: list[tuple[float, Key]] = []
         self._tickets = (f"{term}-{n}" for term in [secrets.token_hex(4)] for n in itertools.count())
         self._turn = False
+        self.contests = Contests()
         self.states: dict[Key, State] = {}
         self.queues: dict[Lane, list[dict[Key, None]]] = {lane: [{} for _ in Priority] for lane in get_args(Lane)}
         self.running: dict[Lane, dict[Key, float]] = {lane: {} for lane in get_args(Lane)}
@@ -79,7 +81,9 @@ class Scheduler:
             origin = cause.key if cause else None
             state.wakes_during_run[origin] = (min(priority, state.wakes_during_run.get(origin, (priority,))[0]), cause)
             return
-        if cause and state.wrote.get(cause.key) == cause.version:
+        if cause and _is_echo(cause, state):
+            if state.failures:  # Its timer stands, or an error that is worded anew each time would defeat backoff.
+                return
             priority, cause = Priority.TIMER, None
         self._want(key, state, priority)
         if cause and len(state.causes) < MOST_LINKS:
@@ -147,8 +151,12 @@ class Scheduler:
         state.causes.clear()
         state.not_before = now + max(done.rest, ACK_SECONDS)
         state.failing_since = state.failing_since if state.failures else now
-        state.failures = 0 if done.outcome == "ok" else state.failures + 1
-        state.timer = now + _delay(done, state.failures)
+        if done.outcome == "ok":
+            state.failures.clear()
+        else:
+            state.failures[done.outcome] = state.failures.get(done.outcome, 0) + 1
+        state.timer = now + _delay(done, state.failures.get(done.outcome, 0))
+        self.contests.note(key, done.writes, now)
         state.behind_until = now + CATCH_UP_SECONDS
         self._await_writes(key, state)
         self._release(key, state)
@@ -218,6 +226,11 @@ class Scheduler:
             if not self._readers[term]:
                 del self._readers[term]
         state.terms.clear()
+
+
+def _is_echo(cause: Cause, state: State) -> bool:
+    """A run can write an object more than once, and each write is conditional on the one before."""
+    return cause.key in state.wrote and version_number(cause.version) <= version_number(state.wrote[cause.key])
 
 
 def _delay(done: Done, failures: int) -> float:

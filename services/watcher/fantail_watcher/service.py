@@ -21,66 +21,106 @@ from fantail_watcher.lease import Lease
 from fantail_watcher.metrics import Gauges
 from fantail_watcher.reflector import Reflector
 
+CHECK_SECONDS = 0.25
+
 
 async def serve(settings: Settings, health: Health) -> None:
     async with client.connect(RESOURCES, settings.kube_concurrency) as kube, anyio.create_task_group() as tasks:
-        watcher = _Watcher(settings, Lease(kube, settings.proxies.namespace))
-        REGISTRY.register(Gauges(lambda: watcher.dispatcher))
-        sources = list_watches(settings.proxies)
-        reflectors = [Reflector(kube, source, settings.proxies, watcher.store) for source in sources]
-        for reflector in reflectors:
-            health.set(f"the list of {reflector.source.kind}", False)
+        watcher = _Watcher(settings, kube)
+        REGISTRY.register(Gauges(lambda: watcher.dispatcher, watcher.reflectors))
+        tasks.start_soon(watcher.follow_freshness, health)
+        for reflector in watcher.reflectors:
             tasks.start_soon(reflector.run)
-        for reflector in reflectors:
+        for reflector in watcher.reflectors:
             await reflector.synced.wait()
-            health.set(f"the list of {reflector.source.kind}", True)
+        watcher.find_stale_watches()
         await stay_connected(settings, "watcher", health, watcher.take_turns)
 
 
 class _Watcher:
-    def __init__(self, settings: Settings, lease: Lease) -> None:
+    def __init__(self, settings: Settings, kube: client.Kube) -> None:
         self._fingerprint = settings.proxies.fingerprint()
         self._nats_is_shared = not settings.nats_is_private
-        self._lease, self._cache, self._stream = lease, Cache(), Stream(Timing())
-        self._official_changed = anyio.Event()
+        self._lease = Lease(kube, settings.proxies.namespace, settings.lease_seconds, self._relist)
+        self._cache, self._stream = Cache(), Stream(Timing())
+        self._stale: list[str] = []
+        self._fitness_changed = anyio.Event()
         self.dispatcher: Dispatcher | None = None
+        self.reflectors = [
+            Reflector(kube, source, settings.proxies, self._store, settings.watch_seconds)
+            for source in list_watches(settings.proxies)
+        ]
 
-    def store(self, key: Key, version: str, projection: Projection | None) -> None:
+    def _store(self, key: Key, version: str, projection: Projection | None) -> None:
         delta = self._cache.put(key, version, projection)
         if queries.OFFICIAL_PODS.term in delta.terms:
-            self._official_changed.set()
+            self._fitness_changed.set()
         if self.dispatcher:
             self.dispatcher.changed(key, version, delta)
 
+    def _relist(self) -> None:
+        """A watch from a version that etcd has not reached again stays open, and silent."""
+        log.warning("the Lease's resourceVersion went back, as after a restore of etcd; listing everything again")
+        for reflector in self.reflectors:
+            reflector.relist()
+
+    async def follow_freshness(self, health: Health) -> None:
+        while True:
+            for reflector in self.reflectors:
+                health.set(f"the list of {reflector.source.kind}", reflector.synced.is_set())
+                health.set(f"a current watch of {reflector.source.kind}", not reflector.is_stale)
+            self.find_stale_watches()
+            await anyio.sleep(CHECK_SECONDS)
+
+    def find_stale_watches(self) -> None:
+        stale = [reflector.source.kind for reflector in self.reflectors if reflector.is_stale]
+        if stale != self._stale:
+            self._stale = stale
+            self._fitness_changed.set()
+
     async def take_turns(self, bus: Bus) -> None:
         while True:
-            if official := self._cache.find(queries.OFFICIAL_PODS):
-                log.warning("waiting for the official operator to exit", pod=official[0])
-            await self._until_official(runs=False)
+            await self._until_fit()
             try:
-                await self._lease.acquire()
-                # A predecessor's workers may still run, unless they ended with its private NATS.
-                self._stream.existed |= self._lease.had_predecessor and self._nats_is_shared
-                await self._lead(bus)
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._cancel_when_unfit, tasks.cancel_scope)
+                    await self._lead(bus)
+                    tasks.cancel_scope.cancel()
+                if self.dispatcher:
+                    log.warning("no longer active")
             finally:  # Also when NATS is lost: a standby may still reach it.
                 self.dispatcher = None
                 await self._lease.release()
 
     async def _lead(self, bus: Bus) -> None:
-        async def make_way() -> None:
-            await self._until_official(runs=True)
-            tasks.cancel_scope.cancel()
-
+        await self._lease.acquire()
+        # A predecessor's workers may still run, unless they ended with its private NATS.
+        self._stream.existed |= self._lease.had_predecessor and self._nats_is_shared
+        for reflector in self.reflectors:  # One may have gone silent too lately for that to show.
+            reflector.reconnect()
         log.info("active")
         self.dispatcher = Dispatcher(bus, self._stream, self._cache, self._fingerprint, PERMANENT)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(make_way)
             tasks.start_soon(self.dispatcher.run)
             await self._lease.hold()
             tasks.cancel_scope.cancel()
-        log.warning("no longer active")
 
-    async def _until_official(self, runs: bool) -> None:
-        while bool(self._cache.find(queries.OFFICIAL_PODS)) != runs:
-            self._official_changed = anyio.Event()
-            await self._official_changed.wait()
+    def _is_fit(self) -> bool:
+        return not (self._stale or self._cache.find(queries.OFFICIAL_PODS))
+
+    async def _until_fit(self) -> None:
+        if official := self._cache.find(queries.OFFICIAL_PODS):
+            log.warning("waiting for the official operator to exit", pod=official[0])
+        if self._stale:
+            log.warning("waiting for its watches to be current again", kinds=self._stale)
+        while not self._is_fit():
+            await self._next_change()
+
+    async def _cancel_when_unfit(self, scope: anyio.CancelScope) -> None:
+        while self._is_fit():
+            await self._next_change()
+        scope.cancel()
+
+    async def _next_change(self) -> None:
+        self._fitness_changed = anyio.Event()
+        await self._fitness_changed.wait()

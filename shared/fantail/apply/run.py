@@ -3,27 +3,39 @@
 import time
 from collections import defaultdict
 from contextlib import suppress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from opentelemetry.trace import SpanKind, StatusCode, get_current_span
 from prometheus_client import Histogram
 
-from fantail.apply.applier import Applier
+from fantail import well_known
+from fantail.apply import repeats
+from fantail.apply.applier import FAILURES, Applier
+from fantail.apply.ledger import GO_AHEAD, Postponed, Stopped
 from fantail.bus import Bus, NoAnswer
 from fantail.conditions import Event, Status, status_patch
+from fantail.index import named
 from fantail.kube.errors import Conflict, KubeError
 from fantail.messages import REPORT, Done, Outcome, Report, Reported, Work
 from fantail.objects import Key, Object, generation_of, is_deleting, key_of, uid_of
 from fantail.plan import RECONCILE_FAILED, Controller, Plan, cannot_plan
 from fantail.problems import warning
-from fantail.tailnet.errors import TagsRefused, TailnetError
+from fantail.tailnet.errors import OtherTailnet, TagsRefused, TailnetError
 from fantail.telemetry import continuing, describing, log, tracer
 from fantail.view import View
 
 EVENT_REFRESH = 20 * 60  # The API server forgets Events after an hour, and a trouble may last longer.
 PROGRESS_AFTER = 3.0  # Most waits are over sooner, and telling of them would only cost writes.
 MOST_EVENTS_ALIKE = 4  # An Ingress can have thousands of bad paths, and every tenant shares the status service.
-TAGS_FIX = "make the operator's tag an owner of these tags in the tailnet's policy, or ask for others"
+EVENT_RETRY = 30.0
+OVERRULED_RECHECK = 1.0
+OTHER_TAILNET_FIX = "put the right credentials back; if the move is meant, run `fantail go-ahead --other-tailnet`"
+
+_FIXES: dict[type[Exception], str] = {
+    TagsRefused: "make the operator's tag an owner of these tags in the tailnet's policy, or ask for others",
+    OtherTailnet: OTHER_TAILNET_FIX,
+    Stopped: GO_AHEAD,
+}
 
 RUN_SECONDS = Histogram("fantail_run_seconds", "Time that a run takes", ["kind", "outcome"])
 
@@ -31,25 +43,28 @@ _View = TypeVar("_View", bound=View)
 
 
 async def run(controller: Controller[_View], work: Work, view: _View, applier: Applier, bus: Bus) -> Done:
-    began, key = time.monotonic(), work.key
+    began, key, writer = time.monotonic(), work.key, applier.writer
     parent = continuing(work.trace)
     with tracer.start_as_current_span(f"reconcile {key.kind}", parent, SpanKind.CONSUMER, describing(key)) as span:
         plan, ready, pause = Plan(), None, 0.0
         try:
             plan = await _planned(controller, key, view)
-            await _carry_out(plan, applier, bus, work)
+            await _Run(plan, work, view, applier, bus).carry_out()
             outcome: Outcome = "failed" if plan.retry else "stale" if plan.recheck else "ok"
             ready = plan.problem is None
+        except Postponed as notice:
+            plan.look_again(notice.seconds)
+            outcome, ready = "ok", False
         except Conflict as error:
             log.debug("the view was stale", key=str(key), cause=str(error))
             outcome = "stale"
-        except (KubeError, TailnetError, NoAnswer) as error:
+        except (*FAILURES, NoAnswer) as error:
             log.warning("a run failed and will be retried", key=str(key), cause=str(error))
             span.set_status(StatusCode.ERROR, str(error))
             outcome, ready, pause = "failed", False, getattr(error, "retry_after", None) or 0.0
         seconds = time.monotonic() - began
-        say = log.info if applier.writes else log.debug
-        say("reconciled", key=str(key), writes=applier.writes, outcome=outcome, seconds=round(seconds, 6))
+        say = log.info if writer.count else log.debug
+        say("reconciled", key=str(key), writes=writer.count, outcome=outcome, seconds=round(seconds, 6))
         span.set_attribute("fantail.outcome", outcome)
         RUN_SECONDS.labels(key.kind, outcome).observe(seconds)
         return Done(
@@ -57,8 +72,9 @@ async def run(controller: Controller[_View], work: Work, view: _View, applier: A
             work.ticket,
             outcome,
             again=plan.again,
-            rest=plan.rest if applier.writes else 0.0,
-            wrote=list(applier.versions.items()),
+            rest=plan.rest if writer.count else 0.0,
+            wrote=list(writer.versions.items()),
+            writes=applier.repeats.digests,
             wakes=plan.wakes,
             pause=pause,
             ready=ready if plan.subject else None,
@@ -74,55 +90,102 @@ async def _planned(controller: Controller[_View], key: Key, view: _View) -> Plan
         raise
     except Exception as error:
         log.exception("cannot plan", key=str(key))
-        return cannot_plan(await view.get(key), error)
-    if plan.subject:
+        return cannot_plan(key, await view.get(key), error)
+    if plan.subject is None:  # Whatever a planner says of a parent that has gone, there is nobody to say it to.
+        plan.events.clear()
+    else:
         get_current_span().set_attribute("fantail.generation", generation_of(plan.subject))
     if any(event.warning for event in plan.events):
         plan.look_again(EVENT_REFRESH)
     return plan
 
 
-async def _carry_out(plan: Plan, applier: Applier, bus: Bus, work: Work) -> None:
-    try:
-        await applier.apply(plan.steps)
-    except (KubeError, TailnetError) as error:
-        if plan.subject and (work.stuck or not isinstance(error, Conflict)):
-            _note_failure(plan, error)
-            with suppress(Conflict, NoAnswer):
-                await _report(plan.subject, plan.status, plan.events, applier, bus)
-        raise
-    patience = 0.0 if work.edited is None else max(PROGRESS_AFTER - work.edited, 0.0)
-    if plan.report_later and not plan.last and (applier.writes or patience):
-        plan.look_again(patience)
-    elif plan.subject and not (plan.last and is_deleting(plan.subject)):  # Deletion never waits for status.
-        await _report(plan.subject, plan.status, plan.events, applier, bus)
-    await applier.apply(plan.last)
-    for other, event in plan.other_events:
-        await _report(other, None, [event], applier, bus)
+class _Run(NamedTuple):
+    plan: Plan
+    work: Work
+    view: View
+    applier: Applier
+    bus: Bus
+
+    async def carry_out(self) -> None:
+        try:
+            await self._apply_and_report()
+        except Exception:
+            await self._report_destructions()
+            raise
+        await self._report_destructions()
+
+    async def _report_destructions(self) -> None:
+        """Last and best effort, since deletion never waits for status. The log has them in any case."""
+        subject = self.plan.subject
+        if subject and is_deleting(subject):  # Its namespace may be going too, and then takes no Events.
+            subject = None
+        with suppress(NoAnswer):
+            await self._report(subject, None, self.applier.gate.events())
+
+    async def _apply_and_report(self) -> None:
+        plan = self.plan
+        try:
+            await self.applier.apply_apart(plan)
+        except FAILURES as error:
+            if self.work.stuck or not isinstance(error, Conflict):
+                _note_failure(plan, self.work.key, error)
+                with suppress(Conflict, NoAnswer):
+                    await self._report(plan.subject, plan.status, plan.events)
+            raise
+        edited = self.work.edited
+        patience = 0.0 if edited is None else max(PROGRESS_AFTER - edited, 0.0)
+        if plan.report_later and not plan.last and (self.applier.writer.count or patience):
+            plan.look_again(patience)
+        elif not (plan.last and plan.subject and is_deleting(plan.subject)):  # Deletion never waits for status.
+            await self._report(plan.subject, plan.status, plan.events)
+        await self.applier.apply(plan.last)
+        for other, event in plan.other_events:
+            await self._report(other, None, [event])
+        await self._report_contests()
+
+    async def _report_contests(self) -> None:
+        if self.applier.was_overruled:
+            self.plan.look_again(OVERRULED_RECHECK)
+        for write, pause in self.applier.repeats.held:
+            self.plan.look_again(pause)
+            problem = await repeats.explain(self.applier.writer.kube, write)
+            await self._report(self.plan.subject, None, [Event.of(problem)])
+
+    async def _report(self, subject: Object | None, status: Status | None, events: list[Event]) -> None:
+        """The Events of a task, or of a parent that has gone, go to the installation's own ConfigMap."""
+        if subject is None and events:
+            home = Key("ConfigMap", self.view.settings.namespace, well_known.IDENTITY)
+            subject, status = next((found.obj for found in await self.view.read_untracked(named(home))), None), None
+        if subject is None:
+            return
+        key, current, writer = key_of(subject), subject.get("status") or {}, self.applier.writer
+        write = repeats.Write(key, {"status": status_patch(current, status, now="") if status else {}}, "/status")
+        if not write.change["status"] or writer.repeats.holds_back(write):
+            status = None
+        if not status and not events:
+            return
+        report = Report(key, uid_of(subject), writer.version_of(subject), current, status, limited(events))
+        answer = await self.bus.ask(REPORT, report, Reported, timeout=15)
+        if answer.lacks_events:
+            self.plan.look_again(EVENT_RETRY)
+        if answer.stale:
+            raise Conflict(f"{key} has changed")
+        if answer.version:
+            writer.versions[key] = answer.version
+            writer.repeats.note(write)
 
 
-def _note_failure(plan: Plan, error: Exception) -> None:
-    """The fields that were observed still hold, but the condition that the plan hoped for does not."""
-    fix = TAGS_FIX if isinstance(error, TagsRefused) else ""
-    if plan.if_failed:
+def _note_failure(plan: Plan, key: Key, error: Exception) -> None:
+    """The fields that were observed still hold, but the condition and the news that the plan hoped for do not."""
+    fix = _FIXES.get(type(error), "")
+    plan.events = [event for event in plan.events if event.warning]
+    if plan.subject is None:
+        plan.warn(warning(f"{key}: {error}", reason=RECONCILE_FAILED, fix=fix))
+    elif plan.if_failed:
         plan.not_ready(warning(f"{plan.if_failed.message}{error}", fix=fix), plan.if_failed.reason)
     else:
         plan.warn(warning(str(error), reason=RECONCILE_FAILED, fix=fix))
-
-
-async def _report(subject: Object, status: Status | None, events: list[Event], applier: Applier, bus: Bus) -> None:
-    current = subject.get("status") or {}
-    if status and not status_patch(current, status, now=""):
-        status = None
-    if not status and not events:
-        return
-    key, version = key_of(subject), applier.version_of(subject)
-    report = Report(key, uid_of(subject), version, current, status, limited(events))
-    answer = await bus.ask(REPORT, report, Reported, timeout=10)
-    if answer.stale:
-        raise Conflict(f"{key} has changed")
-    if answer.version:
-        applier.versions[key] = answer.version
 
 
 def limited(events: list[Event]) -> list[Event]:

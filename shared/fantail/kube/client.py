@@ -14,17 +14,16 @@ from yarl import URL
 
 from fantail import __version__
 from fantail.deadline import refuse_if_overdue
+from fantail.kube import decoding
 from fantail.kube.credentials import Credentials
-from fantail.kube.errors import Conflict, Expired, KubeError, NotFound
+from fantail.kube.errors import Conflict, Expired, KubeError, NoSuchObject, NotFound, Silent
 from fantail.kube.paths import ApiResources, path_of
 from fantail.objects import Key, Object, dig, json_object, key_of
 from fantail.settings import BadSetting
 from fantail.telemetry import tracer
 
 REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
-WATCH_SECONDS = 300
-# Bookmarks come about once a minute, so a longer silence means a dead connection.
-WATCH_TIMEOUT = aiohttp.ClientTimeout(total=WATCH_SECONDS + 30, sock_connect=5, sock_read=150)
+WATCH_SLACK = 5  # Seconds for the end of a watch to reach us.
 PAGE_SIZE = 250
 LONGEST_PAUSE = 60.0
 
@@ -40,15 +39,21 @@ class Kube:
     ) -> None:
         self._resources = resources
         self._http = http
+        self._concurrency = concurrency
         self._in_flight = anyio.Semaphore(concurrency, fast_acquire=True)
         self._paused_until = 0.0
         self.credentials = credentials
+
+    def apart(self) -> "Kube":
+        """A client that waits neither for this one's slots nor for a pause that this one was asked for."""
+        return Kube(self._http, self.credentials, self._resources, self._concurrency)
 
     def path_of(self, key: Key) -> str:
         return path_of(key, self._resources[key.kind])
 
     async def get(self, key: Key) -> Object | None:
-        with suppress(NotFound):
+        """None only if the server says that this very object does not exist."""
+        with suppress(NoSuchObject):
             return await self.request("GET", key)
         return None
 
@@ -56,15 +61,15 @@ class Kube:
         key = key_of(obj)
         return await self.request("POST", key, obj, path=self.path_of(key._replace(name="")), params=params)
 
-    async def patch(self, key: Key, change: Object, subresource: str = "") -> Object:
-        return await self.request("PATCH", key, change, path=self.path_of(key) + subresource)
+    async def patch(self, key: Key, change: Object, subresource: str = "", **params: str) -> Object:
+        return await self.request("PATCH", key, change, path=self.path_of(key) + subresource, params=params)
 
     async def delete(self, key: Key, preconditions: Object, *, propagation: str = "Background") -> Object | None:
         with suppress(NotFound):
             return await self.request("DELETE", key, {"preconditions": preconditions, "propagationPolicy": propagation})
         return None
 
-    async def pages(self, kind: str, namespace: str = "", **selectors: str) -> AsyncIterator[tuple[list[Object], str]]:
+    async def pages(self, kind: str, namespace: str = "", **selectors: str) -> AsyncGenerator[tuple[list[Object], str]]:
         """A consistent list, a page at a time, each with the list's resourceVersion."""
         params = selectors | {"limit": str(PAGE_SIZE)}
         while True:
@@ -74,20 +79,29 @@ class Kube:
                 return
             params["continue"] = token
 
-    async def watch(self, kind: str, namespace: str, version: str, **selectors: str) -> AsyncGenerator[list[Object]]:
-        """Events after `version`, in the batches that they arrive in, until the server ends the watch."""
+    async def watch(
+        self, kind: str, namespace: str, version: str, seconds: int, **selectors: str
+    ) -> AsyncGenerator[Object]:
+        """Events after `version`, until the server ends the watch.
+
+        It does so after `seconds`. That is the only sign of life from a quiet kind, since some get no bookmarks.
+        """
         key = Key(kind, namespace, "")
         params = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
-        params |= selectors | {"timeoutSeconds": str(WATCH_SECONDS)}
+        params |= selectors | {"timeoutSeconds": str(seconds)}
+        timeout = aiohttp.ClientTimeout(total=seconds + WATCH_SLACK, sock_connect=5)
         try:
-            async with await self._open("GET", self.path_of(key), None, params, WATCH_TIMEOUT) as reply:
+            async with await self._open("GET", self.path_of(key), None, params, timeout) as reply:
                 if reply.status != 200:
-                    raise _refusal(f"watching {key}", reply.status, await reply.read())
+                    raise _refusal("watching", key, reply.status, await reply.read(), _retry_after(reply))
                 unfinished = b""
                 async for chunk in reply.content.iter_any():
                     *lines, unfinished = (unfinished + chunk).split(b"\n")
-                    yield [_watch_event(key, line) for line in lines if line]
-        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+                    for line in filter(None, lines):
+                        yield _watch_event(key, line)
+        except TimeoutError:
+            raise Silent(f"watching {key}: the API server has gone silent") from None
+        except (aiohttp.ClientError, msgspec.DecodeError) as error:
             raise KubeError(f"watching {key}: {_cause(error)}") from None
 
     async def request(
@@ -104,9 +118,9 @@ class Kube:
                 span.set_status(StatusCode.ERROR)
         REQUESTS.labels(method, key.kind, status).inc()
         if not 200 <= status < 300:
-            raise _refusal(f"{_VERBS[method]} {key}", status, content, retry_after)
+            raise _refusal(_VERBS[method], key, status, content, retry_after)
         try:
-            return msgspec.json.decode(content, type=dict[str, Any])
+            return decoding.decode(content)
         except msgspec.DecodeError:
             raise KubeError(f"{_VERBS[method]} {key}: the answer is not JSON") from None
 
@@ -123,11 +137,9 @@ class Kube:
             except (aiohttp.ClientError, TimeoutError) as error:
                 REQUESTS.labels(method, key.kind, 0).inc()
                 raise KubeError(f"{_VERBS[method]} {key}: {_cause(error)}") from None
-        if reply.status != 429:
-            return reply.status, content, None
-        asked = reply.headers.get("Retry-After", "")
-        pause = min(float(asked), LONGEST_PAUSE) if asked.isdecimal() else 1.0
-        self._paused_until = anyio.current_time() + pause  # The server is busy for all our requests, not just this one.
+        pause = _retry_after(reply)
+        if pause and reply.status == 429:  # The server is busy for all our requests, not just this one.
+            self._paused_until = anyio.current_time() + pause
         return reply.status, content, pause
 
     async def _open(
@@ -159,16 +171,28 @@ def _server(host: str) -> dict[str, Any]:
     return {"server.address": url.host or "", "server.port": url.port or 443}
 
 
+def _retry_after(reply: aiohttp.ClientResponse) -> float | None:
+    asked = reply.headers.get("Retry-After", "")
+    if asked.isdecimal():
+        return min(float(asked), LONGEST_PAUSE)
+    return 1.0 if reply.status == 429 else None
+
+
 def _watch_event(key: Key, line: bytes) -> Object:
-    event: Object = msgspec.json.decode(line)
+    event = decoding.decode(line)
     if event["type"] == "ERROR":
-        raise _refusal(f"watching {key}", event["object"].get("code", 500), msgspec.json.encode(event["object"]))
+        status = event["object"]
+        pause = min(dig(status, "details", "retryAfterSeconds") or 0, LONGEST_PAUSE)
+        raise _refusal("watching", key, status.get("code", 500), msgspec.json.encode(status), pause)
     return event
 
 
-def _refusal(action: str, status: int, content: bytes, retry_after: float | None = None) -> KubeError:
-    message = dig(json_object(content.decode(errors="replace")), "message") or f"HTTP {status}"
-    return _ERRORS.get(status, KubeError)(f"{action}: {message}", status, retry_after)
+def _refusal(verb: str, key: Key, status: int, content: bytes, retry_after: float | None) -> KubeError:
+    answer = json_object(content.decode(errors="replace"))
+    message = f"{verb} {key}: {answer.get('message') or f'HTTP {status}'}"
+    if status == 404 and key.name and dig(answer, "details", "name") == key.name:
+        return NoSuchObject(message, status)
+    return _ERRORS.get(status, KubeError)(message, status, retry_after)
 
 
 def _cause(error: Exception) -> str:

@@ -13,7 +13,15 @@ class KubeError(Exception):
 
 
 class NotFound(KubeError):
-    pass
+    """Any 404. It may come from a kind that is not served, or from a proxy on the way."""
+
+
+class NoSuchObject(NotFound):
+    """A 404 that names the object, and so proves that it does not exist."""
+
+
+class Silent(KubeError):
+    """A watch has outlived the time at which the server was to end it."""
 
 
 class Conflict(KubeError):

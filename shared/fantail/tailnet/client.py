@@ -6,7 +6,8 @@ from typing import Literal, Protocol
 
 import aiohttp
 
-from fantail.tailnet.breaker import RetryAfterBreaker
+from fantail.tailnet.breaker import Breaker
+from fantail.tailnet.bulkhead import Bulkhead
 from fantail.tailnet.credentials import ApiKey, ApiKeyFile, Credentials, Federated
 from fantail.tailnet.headscale import Headscale, HeadscaleV1
 from fantail.tailnet.model import AuthKey, Device, TailscaleService
@@ -29,6 +30,12 @@ class TailnetClient(Protocol):
 
     url: str
 
+    async def principal(self) -> str:
+        """A digest of the server and of who calls it. Files of credentials can change under a running client."""
+
+    def only_as(self, principal: str) -> "TailnetClient":
+        """The same client, but it refuses to call as anyone else."""
+
     async def create_key(self, tags: list[str], *, seconds: int, description: str) -> AuthKey:
         """Mint a single-use, pre-authorised key."""
 
@@ -50,7 +57,10 @@ class TailnetClient(Protocol):
         """Its name no longer follows its hostname afterwards. A missing device counts as renamed."""
 
     async def get_service(self, name: str) -> TailscaleService | None:
-        """Raises `NameInUse` if a device has the name."""
+        """Raises `NameInUse` if a device has the name. Also None without the `services` scope."""
+
+    async def shows_services(self) -> bool:
+        """Whether a listing is answered, which proves the `services` scope. The opposite proves nothing."""
 
     async def list_services(self) -> list[TailscaleService]:
         """Also empty without the `services` scope, which the server answers as it may for no Services."""
@@ -63,7 +73,7 @@ class TailnetClient(Protocol):
         """
 
     async def delete_service(self, name: str) -> None:
-        """A missing Tailscale Service counts as deleted, also when a device has its name."""
+        """It counts as deleted if a device has its name. A 404 is an error, since a missing scope gives one too."""
 
     async def check(self) -> None:
         """Prove the credentials by listing keys, devices and, where they exist, Services.
@@ -81,6 +91,7 @@ def connect(
     limiter: RateLimiter,
     headscale_user: str = "",
     timeout: float = 15.0,
+    most_calls: int = 512,
     clock: Callable[[], float] = time.monotonic,
 ) -> TailnetClient:
     """Build a client, without I/O. A wrong URL or kind of credentials fails its calls, not this.
@@ -93,10 +104,11 @@ def connect(
         server="Tailscale API" if hosted else "Headscale API",
         url=url.strip().rstrip("/") or (TAILSCALE_URL if hosted else ""),
         limiter=limiter,
-        breaker=RetryAfterBreaker(clock),
+        breaker=Breaker(clock),
         timeout=timeout,
     )
-    session = Session(transport, Tokens(transport, credentials, clock, lacking=_lacking(flavour, credentials)))
+    tokens = Tokens(transport, credentials, clock, lacking=_lacking(flavour, credentials))
+    session = Session(transport, tokens, Bulkhead(most_calls))
     match flavour:
         case "tailscale":
             return Tailscale(session)

@@ -14,6 +14,10 @@ class Unauthorized(TailnetError):
     """The credentials are missing, unreadable or rejected."""
 
 
+class OtherTailnet(Unauthorized):
+    """The credentials are accepted, but not by the tailnet that holds our devices."""
+
+
 class Refused(TailnetError):
     """The request is wrong or not permitted."""
 
@@ -32,6 +36,10 @@ class RateLimited(TailnetError):
 
 class Unavailable(TailnetError):
     """No usable answer came."""
+
+
+class TimedOut(Unavailable):
+    """No answer came at all."""
 
 
 class Unsupported(TailnetError):

@@ -8,9 +8,9 @@ import msgspec
 from fantail.tailnet.call import Call, Gone, Operation
 from fantail.tailnet.errors import Refused, TagsRefused, TailnetError, Unsupported
 from fantail.tailnet.model import AuthKey, Device, TailscaleService
-from fantail.tailnet.reply import NewKey, Reply
+from fantail.tailnet.reply import NewKey, Reply, has_passed
 from fantail.tailnet.scrub import scrub
-from fantail.tailnet.session import Session
+from fantail.tailnet.session import Session, SessionClient
 from fantail.tailnet.tailscale import KeysAndDevices
 
 _KEYS = "/api/v1/preauthkey"
@@ -28,6 +28,9 @@ class _NoServices:
 
     async def get_service(self, name: str) -> TailscaleService | None:
         raise self._unsupported(Operation.GET_SERVICE)
+
+    async def shows_services(self) -> bool:
+        raise self._unsupported(Operation.LIST_SERVICES)
 
     async def list_services(self) -> list[TailscaleService]:
         raise self._unsupported(Operation.LIST_SERVICES)
@@ -65,6 +68,7 @@ class _Node(msgspec.Struct, rename="camel"):
     ip_addresses: list[str] | None = None
     online: bool = False
     last_seen: str | None = None
+    expiry: str | None = None
     tags: list[str] | None = None
     forced_tags: list[str] | None = None  # These two became `tags` in 0.28.
     valid_tags: list[str] | None = None
@@ -78,6 +82,7 @@ class _Node(msgspec.Struct, rename="camel"):
             tags=self.tags or list(dict.fromkeys([*(self.forced_tags or ()), *(self.valid_tags or ())])),
             online=self.online,
             last_seen=self.last_seen or "",
+            is_expired=has_passed(self.expiry),
         )
 
 
@@ -106,12 +111,11 @@ class _Users(msgspec.Struct):
     users: list[_User] | None
 
 
-class HeadscaleV1(_NoServices):
+class HeadscaleV1(SessionClient, _NoServices):
     """The /api/v1 of 0.26 to 0.29. Requests suit every release, so none has to be detected."""
 
     def __init__(self, session: Session, user: str) -> None:
-        self.url = session.transport.url
-        self._session = session
+        super().__init__(session)
         self._user = user.strip()
 
     async def create_key(self, tags: list[str], *, seconds: int, description: str) -> AuthKey:

@@ -26,6 +26,11 @@ class Device(Struct, frozen=True, kw_only=True):
     online: bool = False
     last_seen: str = ""
     endpoints: list[str] = field(default_factory=list)  # Filled only on request.
+    is_expired: bool = False  # Its own key, so that it cannot log in again as it is.
+
+    def is_abandoned(self, own_tag: str) -> bool:
+        """Only a time of last contact proves that the server says offline, and does not just say nothing."""
+        return own_tag in self.tags and not self.online and bool(self.last_seen)
 
 
 class TailscaleService(Struct, frozen=True, kw_only=True, omit_defaults=True):

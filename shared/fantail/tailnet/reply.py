@@ -3,6 +3,8 @@
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from http.client import responses
 from typing import Annotated, TypeVar
@@ -143,6 +145,13 @@ class Reply:
 
     def _error(self, kind: type[TailnetError], reason: str, retry_after: float | None = None) -> TailnetError:
         return kind(f"{self._subject}: {self.status} {reason}".rstrip(), status=self.status, retry_after=retry_after)
+
+
+def has_passed(expiry: str | None) -> bool:
+    """Servers write "never" as nothing, as Go's zero time, or as the start of 1970."""
+    with suppress(ValueError, OverflowError):
+        return 0 < datetime.fromisoformat(expiry or "").timestamp() < time.time()
+    return False
 
 
 def _parse(body: bytes) -> object:

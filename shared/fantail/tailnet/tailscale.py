@@ -8,8 +8,8 @@ import msgspec
 from fantail.tailnet.call import Call, Gone, Operation
 from fantail.tailnet.errors import Refused, Unavailable
 from fantail.tailnet.model import AuthKey, Device, TailscaleService
-from fantail.tailnet.reply import NAME_IN_USE, NewKey, Reply
-from fantail.tailnet.session import Session
+from fantail.tailnet.reply import NAME_IN_USE, NewKey, Reply, has_passed
+from fantail.tailnet.session import SessionClient
 
 _KEYS = "/api/v2/tailnet/-/keys"
 _KEY = _KEYS + "/{id}"
@@ -18,7 +18,8 @@ _SERVICES = "/api/v2/tailnet/-/vip-services"
 _SERVICE = _SERVICES + "/{name}"
 _GONE = Gone()
 _KEY_GONE = Gone(saying=r"already (been )?(used|revoked|expired)")
-_SERVICE_GONE = Gone(saying=NAME_IN_USE)
+_NAME_IS_A_DEVICES = Gone(any_404=False, saying=NAME_IN_USE)
+_LIST_SERVICES = Call(Operation.LIST_SERVICES, "GET", _SERVICES, gone=_GONE)
 _CHECK_THE_SCOPE = "check that the credentials have the `services` scope"
 _NEVER = "0001-01-01T00:00:00Z"  # Go's zero time.
 
@@ -46,6 +47,8 @@ class _Device(msgspec.Struct, rename="camel"):
     last_seen: str | None = None
     client_connectivity: _Connectivity | None = None
     is_external: bool = False  # Shared in from another tailnet.
+    expires: str | None = None
+    key_expiry_disabled: bool = False
 
     def model(self, *, endpoints: bool = False) -> Device:
         connectivity = self.client_connectivity if endpoints else None
@@ -58,6 +61,7 @@ class _Device(msgspec.Struct, rename="camel"):
             online=self.connected_to_control,
             last_seen=self.last_seen or "",
             endpoints=(connectivity.endpoints or []) if connectivity else [],
+            is_expired=has_passed(self.expires) and not self.key_expiry_disabled,
         )
 
 
@@ -95,12 +99,8 @@ class _Services(msgspec.Struct, rename="camel"):
     vip_services: list[dict[str, Any]] | None
 
 
-class KeysAndDevices:
+class KeysAndDevices(SessionClient):
     """The part of the API that Headscale shares."""
-
-    def __init__(self, session: Session) -> None:
-        self.url = session.transport.url
-        self._session = session
 
     async def create_key(self, tags: list[str], *, seconds: int, description: str) -> AuthKey:
         create = {"reusable": False, "ephemeral": False, "preauthorized": True, "tags": tags}
@@ -163,8 +163,11 @@ class Tailscale(KeysAndDevices):
         reply = await self._session.call(Call(Operation.GET_SERVICE, "GET", _SERVICE, name, gone=_GONE))
         return None if reply.gone else _decode_service(reply, reply.decode(dict[str, Any]))
 
+    async def shows_services(self) -> bool:
+        return not (await self._session.call(_LIST_SERVICES)).gone
+
     async def list_services(self) -> list[TailscaleService]:
-        reply = await self._session.call(Call(Operation.LIST_SERVICES, "GET", _SERVICES, gone=_GONE))
+        reply = await self._session.call(_LIST_SERVICES)
         if reply.gone:  # There are none, or the scope is missing (tailscale/tailscale#19471). Only a write can tell.
             return []
         return [_decode_service(reply, fields) for fields in reply.decode(_Services).vip_services or ()]
@@ -178,7 +181,10 @@ class Tailscale(KeysAndDevices):
         raise Unavailable(f"{self._session.subject(call.operation)}: it was gone right after being written")
 
     async def delete_service(self, name: str) -> None:
-        await self._session.call(Call(Operation.DELETE_SERVICE, "DELETE", _SERVICE, name, gone=_SERVICE_GONE))
+        call = Call(
+            Operation.DELETE_SERVICE, "DELETE", _SERVICE, name, gone=_NAME_IS_A_DEVICES, hint_for_404=_CHECK_THE_SCOPE
+        )
+        await self._session.call(call)
 
     async def check(self) -> None:
         await super().check()

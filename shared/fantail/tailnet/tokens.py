@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import anyio
 import msgspec
 
+from fantail.objects import digest
 from fantail.tailnet.call import Call, Operation
 from fantail.tailnet.credentials import (
     ApiKey,
@@ -34,6 +35,7 @@ class Token:
     bearer: str
     renew_at: float = math.inf
     bought_with: str = ""
+    principal: str = ""  # A digest of whose it is. It outlasts a new secret for the same client.
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,10 +67,14 @@ class Tokens:
         self._token: Token | None = None
         self._failure: tuple[float, TailnetError] | None = None
 
+    @property
+    def current(self) -> Token | None:
+        return self._token if self._token and self._clock() < self._token.renew_at else None
+
     async def get(self) -> Token:
         async with self._lock:
-            if self._token and self._clock() < self._token.renew_at:
-                return self._token
+            if token := self.current:
+                return token
             if self._failure and self._clock() < self._failure[0]:
                 raise copy.copy(self._failure[1])
             try:
@@ -91,7 +97,7 @@ class Tokens:
         self._transport.breaker.refuse_if_shut(self._subject)
         match await self._load():
             case ApiKey(key):
-                token = Token(key.strip())
+                token = Token(key.strip(), principal=self._principal(key))
             case OAuthClient(client_id, secret):
                 form = {"grant_type": "client_credentials", "client_id": client_id, "client_secret": secret}
                 token = await self._buy("token", form, secret.strip())
@@ -125,7 +131,11 @@ class Tokens:
         )
         grant = (await self._transport.send(call)).decode(_Grant)
         lifetime = grant.expires_in or 3600
-        return Token(grant.access_token, self._clock() + max(lifetime - RENEW_EARLY, lifetime / 2), secret)
+        renew_at = self._clock() + max(lifetime - RENEW_EARLY, lifetime / 2)
+        return Token(grant.access_token, renew_at, secret, self._principal(form["client_id"]))
+
+    def _principal(self, client: str) -> str:
+        return digest(f"{self._transport.url} {client.strip()}")[:16]
 
 
 async def _identify(federated: Federated, timeout: float) -> _Identity:

@@ -16,9 +16,9 @@ from yarl import URL
 
 from fantail import __version__
 from fantail.deadline import refuse_if_overdue
-from fantail.tailnet.breaker import RetryAfterBreaker
+from fantail.tailnet.breaker import Breaker
 from fantail.tailnet.call import Call
-from fantail.tailnet.errors import RateLimited, Refused, TailnetError, Unavailable
+from fantail.tailnet.errors import RateLimited, Refused, TailnetError, TimedOut, Unavailable
 from fantail.tailnet.rate_limiter import RateLimiter
 from fantail.tailnet.reply import Reply
 
@@ -39,7 +39,7 @@ class Transport:
     server: str  # As users read it: "Tailscale API".
     url: str
     limiter: RateLimiter
-    breaker: RetryAfterBreaker
+    breaker: Breaker
     timeout: float
 
     def subject(self, action: str) -> str:
@@ -83,7 +83,8 @@ class Transport:
                     return Reply(subject, call, response.status, response.headers, await _read(response, subject))
         except (aiohttp.ClientError, OSError) as error:
             # aiohttp's exceptions carry the request's headers, so they are described and not chained.
-            raise Unavailable(f"{subject}: {url.host_port_subcomponent}: {_describe(error)}") from None
+            kind = TimedOut if isinstance(error, TimeoutError) else Unavailable
+            raise kind(f"{subject}: {url.host_port_subcomponent}: {_describe(error)}") from None
 
 
 def _plain_url(text: str) -> URL | None:

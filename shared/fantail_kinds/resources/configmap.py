@@ -2,11 +2,11 @@
 
 from fantail import proxy_secrets, well_known
 from fantail.index import WHOLE, Part, Projection, part
-from fantail.objects import Key, Object, dig, digest, json_object, labels_of, name_of, namespace_of
+from fantail.objects import Key, Object, dig, digest, json_object, key_of, labels_of, name_of, namespace_of
 from fantail.settings import ProxySettings
-from fantail_kinds import claims, group_configs, queries, tasks
+from fantail_kinds import claims, group_configs, queries, records, tasks
 from fantail_kinds.claims import NameClaim, StoredClaim
-from fantail_kinds.declaration import READ_CHILDREN_LIVE, WATCH_PROXIES, WRITE_CHILDREN, Resource, Right, Watch
+from fantail_kinds.declaration import WATCH_PROXIES, WRITE_CHILDREN, Resource, Right, Watch
 from fantail_kinds.indexing import as_child, strip
 from fantail_kinds.views import EGRESS_FILE, FORWARD_FILE, SERVE_FILE, EgressEntry, IngressEntry
 
@@ -20,12 +20,16 @@ def index(config_map: Object, parent: Key | None, settings: ProxySettings) -> Pr
     body = strip(config_map) | {"data": digests(config_map.get("data") or {}), "binaryData": digests(files)}
     if claim := _claim_in(config_map, settings):
         return _index_claim(StoredClaim(body, claim), claim)
+    if lasting := _record_in(config_map, settings):
+        return _index_record(records.StoredRecord(body, lasting), lasting)
     if parent is None or parent.kind != "ProxyGroup":
         return as_child(body, parent)
     group = parent.name
     parts = _egress_entries(group, files) | _ingress_entries(group, files)
     for entry, limit in (well_known.read_record(config_map, well_known.REFUSED, dict[str, str]) or {}).items():
         parts[f"refusal {entry}"] = part(limit, queries.limit_reached(group, entry))
+    for operator_id in well_known.read_record(config_map, well_known.OPERATOR_IDS, list[str]) or []:
+        parts[f"operator {operator_id}"] = part(operator_id, queries.OPERATOR_IDS)
     return as_child(body, parent, **parts)
 
 
@@ -49,6 +53,22 @@ def _index_claim(stored: StoredClaim, claim: NameClaim) -> Projection:
     if claim.tailnet:
         parts["tailnet"] = part(claim.owner, queries.users_of(claim.tailnet))
     return Projection(parts, wakes=(claim.owner,))
+
+
+def _record_in(config_map: Object, settings: ProxySettings) -> records.LastingRecord | None:
+    if well_known.DEVICE_RECORD not in labels_of(config_map):
+        return None
+    lasting = well_known.decode_record(dig(config_map, "data", records.FILE), records.LastingRecord)
+    is_genuine = lasting and records.config_map(settings.namespace, lasting.record.uid) == key_of(config_map)
+    return lasting if is_genuine else None
+
+
+def _index_record(stored: records.StoredRecord, lasting: records.LastingRecord) -> Projection:
+    by_name = queries.lasting_record(namespace_of(stored.obj), lasting.record.uid)
+    parts = {WHOLE: part(stored, by_name, queries.LASTING_RECORDS)}
+    if lasting.record.tailnet:
+        parts["tailnet"] = part(lasting.parent, queries.users_of(lasting.record.tailnet))
+    return Projection(parts, wakes=(tasks.device_record(lasting.record.uid),))
 
 
 def _egress_entries(group: str, files: dict[str, str]) -> dict[str, Part]:
@@ -93,7 +113,6 @@ RESOURCE = Resource(
     index=index,
     rights=(
         WRITE_CHILDREN,
-        READ_CHILDREN_LIVE,
         Right("k8s-proxy-config", "cluster", ("get", "create", "patch", "delete"), for_konnectivity=True),
     ),
 )

@@ -10,6 +10,7 @@ from fantail import validation, well_known
 from fantail.problems import Problem, invalid
 from fantail_kinds.declaration import (
     AGE,
+    STANDALONE_SECRETS,
     WATCH_EVERYWHERE,
     Column,
     Crd,
@@ -174,6 +175,8 @@ RESOURCE = Resource(
     lane="reconcile",
     ready=READY,
     finalizers=(well_known.FINALIZER,),
-    child_labels=ParentLabels("connector", has_namespace=True, metrics_types=("connector",)),
+    child_labels=ParentLabels(
+        "connector", has_namespace=True, metrics_types=("connector",), secret_names=STANDALONE_SECRETS
+    ),
     references=spec_references,
 )

@@ -34,6 +34,7 @@ RESOURCE = Resource(
     kind="Event",
     plural="events",
     api_version="v1",
+    is_optional=True,  # They only add detail.
     watches=(Watch("proxies", fields="reason=FailedCreate"),),
     index=index,
     rights=(

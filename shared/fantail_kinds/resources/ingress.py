@@ -8,7 +8,7 @@ from fantail.objects import Key, Object, annotations_of, created_at, dig, is_del
 from fantail.problems import Field, Problem, invalid
 from fantail.settings import ProxySettings
 from fantail_kinds import intent, members, options
-from fantail_kinds.declaration import WATCH_EVERYWHERE, ParentLabels, Resource
+from fantail_kinds.declaration import STANDALONE_SECRETS, WATCH_EVERYWHERE, ParentLabels, Resource
 from fantail_kinds.exposure import Exposure, Member, Path, Serve
 from fantail_kinds.indexing import identity, strip
 from fantail_kinds.intent import Exposed
@@ -118,8 +118,11 @@ RESOURCE = Resource(
     short_name="ing",
     watches=(WATCH_EVERYWHERE,),
     index=index,
+    rights=(members.LIST_MEMBERS,),
     lane="reconcile",
     finalizers=(well_known.FINALIZER, well_known.GROUP_INGRESS_FINALIZER),
-    child_labels=ParentLabels("ingress", has_namespace=True, metrics_types=("ingress_resource",)),
+    child_labels=ParentLabels(
+        "ingress", has_namespace=True, metrics_types=("ingress_resource",), secret_names=STANDALONE_SECRETS
+    ),
     references=intent.references,
 )

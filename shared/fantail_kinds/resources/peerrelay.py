@@ -106,6 +106,6 @@ RESOURCE = Resource(
     lane="reconcile",
     ready=READY,
     finalizers=(well_known.FINALIZER,),
-    child_labels=ParentLabels("peerrelay"),
+    child_labels=ParentLabels("peerrelay", secret_names="peerrelay-{name}-[0-9]{1,2}(-config)?"),
     references=spec_references_or_default,
 )

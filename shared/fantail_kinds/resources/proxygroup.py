@@ -92,6 +92,6 @@ RESOURCE = Resource(
     lane="reconcile",
     ready=READY,
     finalizers=(well_known.FINALIZER, well_known.API_SERVER_FINALIZER),
-    child_labels=ParentLabels("proxygroup", metrics_types=("proxygroup",)),
+    child_labels=ParentLabels("proxygroup", metrics_types=("proxygroup",), secret_names="{name}-[0-9]{1,2}(-config)?"),
     references=spec_references_or_default,
 )

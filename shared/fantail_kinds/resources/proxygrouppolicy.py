@@ -65,7 +65,7 @@ ADMISSION_RESOURCES = tuple(
         is_optional=True,
         watches=(WATCH_EVERYWHERE,),
         index=index_admission_policy,
-        rights=(Right("reconciler", "cluster", ("create", "patch", "delete")),),
+        rights=(Right("reconciler", "cluster", ("get", "create", "patch", "delete")),),
     )
     for kind, plural in (
         ("ValidatingAdmissionPolicy", "validatingadmissionpolicies"),

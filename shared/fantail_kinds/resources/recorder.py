@@ -170,6 +170,6 @@ RESOURCE = Resource(
     lane="reconcile",
     ready=READY,
     finalizers=(well_known.FINALIZER,),
-    child_labels=AppLabels("recorder"),
+    child_labels=AppLabels("recorder", secret_names="{name}(-auth)?-[0-9]{1,2}"),
     references=spec_references,
 )

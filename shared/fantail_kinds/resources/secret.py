@@ -7,7 +7,7 @@ from fantail.index import WHOLE, Part, Projection, part
 from fantail.objects import Key, Object, annotations_of, dig, digest, json_object, key_of, labels_of, name_of, pick
 from fantail.settings import ProxySettings
 from fantail_kinds import queries
-from fantail_kinds.declaration import READ_CHILDREN_LIVE, WATCH_PROXIES, WRITE_CHILDREN, Resource, Right
+from fantail_kinds.declaration import WATCH_PROXIES, WRITE_CHILDREN, Resource, Right
 from fantail_kinds.group_configs import forwarding_in
 from fantail_kinds.indexing import identity, strip
 from fantail_kinds.views import EGRESS_FILE, FORWARD_FILE, EgressReport, IngressReport, ProxySecret
@@ -29,6 +29,8 @@ def index(secret: Object, parent: Key | None, _settings: ProxySettings) -> Proje
     hostname = key.name.partition(".")[0]
     alike = queries.certificates_named(hostname) if secret_type == "certs" else queries.PROXY_SECRETS
     parts[WHOLE] = part(view, by_name, queries.secrets_of(parent), alike)
+    if view.node_id:
+        parts["holder"] = part(key, queries.holders_of(view.node_id))
     if tailnet := annotations_of(secret).get(well_known.TAILNET):
         parts["tailnet"] = part(parent, queries.users_of(tailnet))
     if parent.kind == "ProxyGroup" and secret_type == "state":
@@ -107,7 +109,6 @@ RESOURCE = Resource(
     index=index,
     rights=(
         WRITE_CHILDREN,
-        READ_CHILDREN_LIVE,
         Right("reconciler", "proxies", ("list", "watch", "update")),  # Nobody may grant proxies a right that they lack.
     ),
 )

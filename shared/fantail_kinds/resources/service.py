@@ -8,7 +8,14 @@ from fantail.objects import Key, Object, annotations_of, created_at, dig, finali
 from fantail.problems import Problem, annotation_field, invalid
 from fantail.settings import DEFAULT_LOGIN_SERVER, ProxySettings
 from fantail_kinds import intent, members, queries
-from fantail_kinds.declaration import WATCH_EVERYWHERE, WRITE_CHILDREN, ParentLabels, Resource, Right
+from fantail_kinds.declaration import (
+    STANDALONE_SECRETS,
+    WATCH_EVERYWHERE,
+    WRITE_CHILDREN,
+    ParentLabels,
+    Resource,
+    Right,
+)
 from fantail_kinds.exposure import EgressRequest, Exposure, Forward, Member
 from fantail_kinds.indexing import as_child, identity, strip
 from fantail_kinds.intent import Egress, Exposed, Intent
@@ -199,9 +206,15 @@ RESOURCE = Resource(
     short_name="svc",
     watches=(WATCH_EVERYWHERE,),
     index=index,
-    rights=(WRITE_CHILDREN, Right("reconciler", "proxies", ("update",), "finalizers")),  # It can own a ServiceMonitor.
+    rights=(
+        WRITE_CHILDREN,
+        members.LIST_MEMBERS,
+        Right("reconciler", "proxies", ("update",), "finalizers"),  # It can own a ServiceMonitor.
+    ),
     lane="reconcile",
     finalizers=(well_known.FINALIZER, well_known.GROUP_SERVICE_FINALIZER, well_known.DNS_FINALIZER),
-    child_labels=ParentLabels("svc", has_namespace=True, metrics_types=("ingress_service", "egress_service")),
+    child_labels=ParentLabels(
+        "svc", has_namespace=True, metrics_types=("ingress_service", "egress_service"), secret_names=STANDALONE_SECRETS
+    ),
     references=intent.references,
 )

@@ -148,6 +148,22 @@ def check_installation(output: Format = Output.TEXT, context: Context = None) ->
     raise typer.Exit(live.run(context, lambda cluster: doctor.show(cluster, as_json=output is Output.JSON)))
 
 
+@app.command("go-ahead")
+def give_go_ahead(
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. Without this, it only lists what is held.")] = False,
+    other_tailnet: Annotated[
+        bool, typer.Option("--other-tailnet", help="Accept credentials that see none of the cluster's devices.")
+    ] = False,
+    context: Context = None,
+) -> None:
+    """Let through the deletions that Fantail has stopped at, since no user's action explains so many."""
+    from fantail_cli import live
+    from fantail_cli.commands import go_ahead
+
+    command = go_ahead.for_other_tailnet if other_tailnet else go_ahead.for_destructions
+    raise typer.Exit(live.run(context, lambda cluster: command(cluster, confirmed=yes)))
+
+
 @app.command()
 def nats() -> None:
     """Run nats-server at FANTAIL_NATS_URL, with a user for each service."""

@@ -33,6 +33,9 @@ class OfflineClients:
     async def configure(self, request: Configure) -> Configured | None:
         return configs.decide(request)
 
+    async def is_asked_for(self, hostname: str) -> bool:
+        return True  # Nothing is released without a live list.
+
     async def resolve(self, hostname: str) -> list[str]:
         return []
 

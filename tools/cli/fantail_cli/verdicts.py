@@ -28,7 +28,7 @@ async def planned(offline: OfflineCluster, key: Key) -> Plan:
     try:
         return await offline.plan(key)
     except (LookupError, TypeError, ValueError, AttributeError) as error:  # One odd object must not hide the others.
-        return cannot_plan(offline.get(key), error)
+        return cannot_plan(key, offline.get(key), error)
 
 
 def has_effect(step: Step) -> bool:
@@ -44,13 +44,18 @@ def is_invalid(plan: Plan) -> bool:
     return plan.problem is not None and plan.problem.severity is Severity.INVALID
 
 
+def lacks_tailnet(plan: Plan) -> bool:
+    """Whether it needed an answer from a tailnet that could not be asked."""
+    return any(one and one.severity is Severity.UNKNOWN for one in [plan.problem, *plan.warnings])
+
+
 async def judge(cluster: "Cluster", key: Key) -> Verdict:
     plan = await planned(cluster.offline, key)
     obj = cluster.offline.get(key) or {"metadata": {}}
     problem, address = plan.problem, plan.address or _reported_address(obj)
-    if any(one and one.severity is Severity.UNKNOWN for one in [problem, *plan.warnings]):
+    if lacks_tailnet(plan):
         problem = await _reported_problem(cluster, obj, is_unsure=problem is not None)
-    has_work = any(map(has_effect, plan.steps + plan.last))
+    has_work = any(map(has_effect, plan.all_steps))
     has_operator = cluster.holder or cluster.official_pods
     if has_work and problem and not has_operator and not is_invalid(plan):
         return Verdict(key, plan, waiting("no operator is running"), address, is_unattended=True)

@@ -1,7 +1,7 @@
 """The TLS Secret of a Tailscale Service, and the rights that let a group fill it."""
 
 from fantail import well_known
-from fantail.objects import Object, labels_of, name_of, to_json
+from fantail.objects import Object, labels_of, name_of, non_empty, to_json
 from fantail.steps import Step
 from fantail.view import View
 from fantail_kinds.parents import child_metadata, parent_of
@@ -13,13 +13,18 @@ _KINDS = ("RoleBinding", "Role", "Secret")  # The Secret goes last: the official
 
 
 def held(children: Children) -> list[ChildName]:
-    found = [name for name, child in children.found.items() if well_known.DOMAIN in labels_of(child.obj)]
-    return sorted(found, key=lambda name: _KINDS.index(name[0]))
+    labelled = [name for name, child in children.found.items() if well_known.DOMAIN in labels_of(child.obj)]
+    return sorted((name for name in labelled if name[0] in _KINDS), key=lambda name: _KINDS.index(name[0]))
+
+
+def secrets(children: Children) -> list[Object]:
+    return [secret for secret in children.all("Secret") if well_known.DOMAIN in labels_of(secret)]
 
 
 def groups_and_hostnames(children: Children) -> list[tuple[str, str]]:
-    secrets = [secret for secret in children.all("Secret") if well_known.DOMAIN in labels_of(secret)]
-    return [(labels_of(one).get(well_known.PROXY_GROUP, ""), name_of(one).partition(".")[0]) for one in secrets]
+    return [
+        (labels_of(one).get(well_known.PROXY_GROUP, ""), name_of(one).partition(".")[0]) for one in secrets(children)
+    ]
 
 
 def is_issued(children: Children, domain: str) -> bool:
@@ -40,8 +45,8 @@ async def adopt(view: View, children: Children, domain: str = "") -> None:
             children.foreign.append((kind, name))
 
 
-def ensure(children: Children, domain: str, group: str, account: str) -> list[Step]:
-    """The certificate itself is the proxy's to write."""
+def ensure(children: Children, domain: str, group: str, account: str, tailnet: str = "") -> list[Step]:
+    """The certificate itself is the proxy's to write. A name that has no claim notes its `tailnet` here."""
     namespace = children.namespace
     labels = {
         well_known.MANAGED: "true",
@@ -50,6 +55,7 @@ def ensure(children: Children, domain: str, group: str, account: str) -> list[St
     }
     empty: Object = {} if children.get("Secret", domain) else {"data": {"tls.crt": "", "tls.key": ""}}
     secret_metadata = child_metadata(children.parent, labels | {well_known.SECRET_TYPE: "certs"})
+    secret_metadata["annotations"] |= non_empty(**{well_known.TAILNET: tailnet})
     rbac_metadata = {"labels": labels, "annotations": {well_known.MADE_FOR: to_json(children.parent)}}
     rules = [rbac.rule("secrets", ["get", "list", "patch", "update"], [domain])]
     wanted = [
@@ -61,4 +67,10 @@ def ensure(children: Children, domain: str, group: str, account: str) -> list[St
 
 
 def remove(children: Children, *, kept_domain: str = "") -> list[Step]:
-    return children.remove(*((kind, name) for kind, name in held(children) if name != kept_domain))
+    steps: list[Step] = []
+    for kind, name in held(children):
+        if name.partition(".")[0] != kept_domain.partition(".")[0]:
+            steps += children.remove((kind, name))
+        elif name != kept_domain:
+            steps += children.maybe_unedited("is served under another tailnet domain now").remove((kind, name))
+    return steps

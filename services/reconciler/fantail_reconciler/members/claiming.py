@@ -105,7 +105,8 @@ def _release_all(plan: Plan, seen: Membership) -> Problem | None:
         return seen.import_failure
     member = seen.request.member
     for state in seen.names.values():  # Its group may have been quicker to find a name that has no claim.
-        if member and member.has_finalizer and state.owner and state.owner.kind == tasks.ABANDONED_CLAIMS:
+        is_abandoned = state.owner and state.owner.kind == tasks.ABANDONED_CLAIMS
+        if is_abandoned and member and member.has_finalizer and state.name.hostname in member.hostnames:
             return waiting(f"waiting for the hostname {state.name.hostname} to be released")
     return _release(plan, seen)
 
@@ -114,7 +115,12 @@ def _release(plan: Plan, seen: Membership, kept_domain: str = "") -> Problem | N
     releases = seen.releases
     if obstacle := claims.release_obstacle(plan, releases, seen.ids, seen.settings):
         return obstacle
-    steps = claims.leave_tailnet(releases, seen.ids)
+    steps: list[Step] = []
+    for release in releases:
+        children = seen.children
+        if seen.wanted and seen.wanted.name.hostname == release.state.name.hostname:
+            children = children.maybe_unedited("is served in another tailnet now")
+        steps += claims.leave_tailnet(release, seen.ids, children.evidence)
     steps += certificates.remove(seen.children, kept_domain=kept_domain)
     steps += claims.delete_claims(releases)
     if steps:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from fantail import well_known
+from fantail.evidence import Evidence
 from fantail.index import Query
 from fantail.objects import Key, to_json
 from fantail.plan import Plan
@@ -16,6 +17,7 @@ from fantail_kinds.exposure import Exposure
 from fantail_kinds.registry import manifest
 from fantail_kinds.views import IngressEntry
 from fantail_reconciler import identity
+from fantail_reconciler.context import Lookup, RunContext
 from fantail_reconciler.members import evidence, groups, owners
 
 
@@ -85,26 +87,38 @@ class Release(NamedTuple):
 
     state: NameState
     lookup: owners.ServiceLookup
+    may_be_hidden: bool = False  # It was there, and now the credentials see no Tailscale Service at all.
+
+
+async def observe_release(context: RunContext, state: NameState, lookup: owners.ServiceLookup) -> Release:
+    if lookup.value or lookup.error or not (state.claim and state.claim.addresses):
+        return Release(state, lookup)
+    sees = await owners.sees_services(context, state.name.tailnet)
+    return Release(state, Lookup(None, sees.error), may_be_hidden=not sees.value)
 
 
 def release_obstacle(plan: Plan, releases: list[Release], ids: list[str], settings: ProxySettings) -> Problem | None:
-    for state, lookup in releases:
+    if releases and not ids:
+        return identity.pending(settings)
+    for state, lookup, may_be_hidden in releases:
         if lookup.is_inconclusive:
             plan.retry = True
             return lookup.problem().prefixed("cannot release its Tailscale Service: ")
         if state.needs_repair:  # A name is released only under its claim.
             return waiting(f"waiting for {state.config_map} to record its name")
-    return identity.pending(settings) if releases and not ids else None
+        if may_be_hidden and state.stored and state.claim:
+            plan.steps.append(AssertUnchanged(state.config_map, state.stored.obj))
+            tags = list(settings.proxy_tags)
+            return owners.prove_scope(plan, state.name.tailnet, state.claim.service, owners.Owner(ids), tags)
+    return None
 
 
-def leave_tailnet(releases: list[Release], ids: list[str]) -> list[Step]:
-    steps: list[Step] = []
-    for state, lookup in releases:
-        if state.stored and (writes := owners.leave(state.name.tailnet, lookup.value, owners.Owner(ids))):
-            steps += [AssertUnchanged(state.config_map, state.stored.obj), *writes]
-    return steps
+def leave_tailnet(release: Release, ids: list[str], why: Evidence) -> list[Step]:
+    state = release.state
+    writes = owners.leave(state.name.tailnet, release.lookup.value, owners.Owner(ids), why)
+    return [AssertUnchanged(state.config_map, state.stored.obj), *writes] if state.stored and writes else []
 
 
 def delete_claims(releases: list[Release]) -> list[Step]:
     """Comes last, since another member may take the name at once."""
-    return [Delete(state.stored.obj, if_unchanged=True) for state, _ in releases if state.stored]
+    return [Delete(one.state.stored.obj, if_unchanged=True) for one in releases if one.state.stored]

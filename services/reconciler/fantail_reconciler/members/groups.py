@@ -12,6 +12,7 @@ from fantail.view import View
 from fantail_kinds import queries
 from fantail_kinds.intent import GROUP_FIELD
 from fantail_kinds.resources.proxygroup import ProxyGroupSpec
+from fantail_reconciler import absence
 from fantail_reconciler.proxies.replica import Replica
 
 DEFAULT_REPLICAS = 2
@@ -22,6 +23,7 @@ class Group(NamedTuple):
     outline: Object | None
     spec: ProxyGroupSpec
     replicas: list[Replica]
+    why_absent: str = absence.DOES_NOT_EXIST
 
     @property
     def size(self) -> int:
@@ -39,7 +41,7 @@ class Group(NamedTuple):
 
     def absence(self) -> Problem | None:
         if self.outline is None:
-            message = f"ProxyGroup {validation.quote(self.name)} does not exist"
+            message = f"ProxyGroup {validation.quote(self.name)} {self.why_absent}"
         elif is_deleting(self.outline):
             message = f"ProxyGroup {self.name} is being deleted"
         else:
@@ -81,4 +83,6 @@ async def observe(view: View, name: str) -> Group:
     names = {ordinal: f"{name}-{ordinal}" for ordinal in ordinals}
     replicas = [Replica(ordinal, one, pods.get(one), states.get(one)) for ordinal, one in names.items()]
     spec = await spec_of(view, name) or ProxyGroupSpec(type="")
-    return Group(name, outline.obj if outline else None, spec, replicas)
+    if outline is None:
+        return Group(name, None, spec, replicas, await absence.explain(view, Key("ProxyGroup", "", name)))
+    return Group(name, outline.obj, spec, replicas)

@@ -10,7 +10,7 @@ from fantail.settings import ProxySettings
 from fantail_kinds import queries, tasks
 from fantail_kinds.claims import NameClaim, ServiceName, digest_of
 from fantail_kinds.exposure import Exposure, Member
-from fantail_reconciler import access, identity
+from fantail_reconciler import absence, access, identity
 from fantail_reconciler.children import Children
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.members import certificates, claims, groups, limits, owners
@@ -48,6 +48,7 @@ class Membership:
     obstacle: Problem | None = None  # Why it cannot have that name. Whatever it has stays as it is meanwhile.
     import_failure: Problem | None = None  # It may hold a name that has no claim yet, and the tailnet cannot tell.
     handover: Handover | None = None
+    releases: list[Release] = field(default_factory=list)  # The names that it holds and no longer asks for.
     # The claim that its status tells of, and how that is served.
     shown: NameClaim | None = None
     shown_suffix: str = ""
@@ -69,11 +70,6 @@ class Membership:
             return ""
         return f"{self.wanted.name.hostname}.{self.group.suffix}"
 
-    @property
-    def releases(self) -> list[Release]:
-        """The names that it holds and no longer asks for."""
-        return [Release(state, self.lookups[state.name]) for state in self.held if state is not self.wanted]
-
     def wanted_digest(self, exposure: Exposure) -> str:
         return digest_of(self.ids[0], exposure.ports, exposure.tags)
 
@@ -89,7 +85,8 @@ async def observe(context: RunContext, children: Children, request: Request) -> 
     if not (request.group and seen.obstacle):
         for state in seen.held:
             if state.claim and state is not seen.wanted:
-                await _look_up(context, seen, state.claim)
+                lookup = await _look_up(context, seen, state.claim)
+                seen.releases.append(await claims.observe_release(context, state, lookup))
     gets_certificate = seen.key.kind == "Ingress" and not seen.obstacle
     await certificates.adopt(context, children, seen.domain if gets_certificate else "")
     if gets_certificate and seen.wanted:
@@ -146,7 +143,7 @@ async def _import_unserved(context: RunContext, seen: Membership) -> None:
         askers = await context.find(queries.exposures_named(claim.hostname))
         if state.claim or any(asker.owner != seen.key for asker in askers):
             return
-        if not (await access.observe(context, claim.tailnet)).exists:
+        if (await access.observe(context, claim.tailnet)).absence == absence.DOES_NOT_EXIST:
             return
         lookup = await _look_up(context, seen, claim)
         if lookup.is_inconclusive:

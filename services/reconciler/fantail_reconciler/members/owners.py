@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from fantail.evidence import Evidence
 from fantail.objects import Object, dig, json_object, non_empty, to_json
-from fantail.problems import Problem, invalid
-from fantail.steps import DeleteService, PutService, Step
+from fantail.plan import Plan
+from fantail.problems import Problem, invalid, waiting
+from fantail.steps import DeleteService, Destroy, PutService, Step
 from fantail.tailnet.model import TailscaleService
 from fantail_reconciler.context import Lookup, RunContext
 
@@ -26,6 +28,9 @@ class Owner(NamedTuple):
         return non_empty(operatorID=self.ids[0], resource=self.group)
 
     def made(self, reference: Object) -> bool:
+        uid = dig(self.group, "uid")
+        if uid and dig(reference, "resource", "uid") == uid:  # That proves it, even if the operator's ID was lost.
+            return True
         same_holder = dig(reference, "resource", "name") == dig(self.group, "name")
         return same_holder and reference.get("operatorID") in self.ids
 
@@ -73,12 +78,24 @@ def join(
     return [PutService(tailnet, _with_owners(new, [*theirs, owner.reference()]))]
 
 
-def leave(tailnet: str, found: TailscaleService | None, owner: Owner) -> list[Step]:
+def leave(tailnet: str, found: TailscaleService | None, owner: Owner, evidence: Evidence) -> list[Step]:
     """The last owner deletes it."""
     if found is None or not owner.owns(found):
         return []
     theirs = [reference for reference in references(found) if not owner.made(reference)]
-    return [PutService(tailnet, _with_owners(found, theirs)) if theirs else DeleteService(tailnet, found.name)]
+    return [Destroy(DeleteService(tailnet, found, _with_owners(found, theirs) if theirs else None), evidence)]
+
+
+async def sees_services(context: RunContext, tailnet: str) -> Lookup[bool]:
+    """Without the `services` scope, the API answers 404 just as it does for what is gone."""
+    return await context.ask(tailnet, lambda client: client.shows_services())
+
+
+def prove_scope(plan: Plan, tailnet: str, name: str, owner: Owner, tags: list[str]) -> Problem:
+    """Only a write tells the two apart. If it works, the next run finds the Tailscale Service and deletes it."""
+    plan.steps += join(tailnet, name, None, owner, ["tcp:443"], tags)
+    plan.recheck = True
+    return waiting(f"checking that the Tailscale Service {name} is gone, and not only hidden from the credentials")
 
 
 def _refused(message: str) -> Problem:

@@ -12,6 +12,7 @@ from fantail_kinds import options, queries
 from fantail_kinds.options import ClassOptions
 from fantail_kinds.resources import proxyclass
 from fantail_kinds.resources.proxyclass import PortRange, ProxyClassSpec
+from fantail_reconciler import absence
 
 _NO_CLASS = ProxyClassSpec()
 
@@ -47,7 +48,7 @@ async def choose(view: View, name: str, named_at: Field = ("spec", "proxyClass")
     key, title = Key("ProxyClass", "", name), f"ProxyClass {validation.quote(name)}"
     found = await view.first(queries.outline(key.kind, key.name))
     if found is None or is_deleting(found.obj):
-        return ChosenClass(problem=missing(f"{title} does not exist", named_at, about=key))
+        return ChosenClass(problem=missing(f"{title} {await absence.explain(view, key)}", named_at, about=key))
     if faults := problems(found.obj, await surroundings(view, found.obj)):
         problem = missing(f"{title} is not valid: {aggregated(faults).message}", named_at, about=key)
         return ChosenClass(problem=problem, is_invalid=True)

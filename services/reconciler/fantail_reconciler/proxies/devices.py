@@ -1,11 +1,26 @@
 """Keeping track of a ProxySet's devices, and removing them with their replicas."""
 
 from fantail import well_known
-from fantail.objects import Key, is_deleting, to_json, uid_of
+from fantail.evidence import StateLost
+from fantail.objects import Key, is_deleting, key_of, labels_of, to_json, uid_of
 from fantail.plan import Plan
 from fantail.problems import Problem, waiting
-from fantail.steps import AssertUnchanged, Delete, DeleteDevice, LogOut, Patch, RevokeKey, Step
-from fantail_reconciler.proxies.proxy_set import DeviceRecord, ProxySet
+from fantail.steps import (
+    AssertUnchanged,
+    Delete,
+    DeleteDevice,
+    Destroy,
+    Ensure,
+    LogOut,
+    Patch,
+    RevokeKey,
+    RevokeUnusedKey,
+    Step,
+)
+from fantail_kinds import records
+from fantail_kinds.records import DeviceRecord, LastingRecord
+from fantail_kinds.registry import manifest
+from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
 
 
@@ -21,9 +36,11 @@ def record(plan: Plan, proxies: ProxySet) -> None:
     unused_keys = {}
     if proxies.children.owner:  # Only the garbage collector is quick enough to take an unused key's Secret from us.
         unused_keys = {one.ordinal: one.key_record.id for one in replicas if not one.node_id and one.key_record.id}
+    new = DeviceRecord(uid_of(owner), proxies.current_tailnet(), devices, unused_keys)
+    if proxies.children.owner:
+        plan.aside(*_copy_to_lasting_record(proxies, new))
     if (devices, unused_keys) == (old.devices, old.keys):
         return
-    new = DeviceRecord(uid_of(owner), proxies.current_tailnet(), devices, unused_keys)
     change = {"metadata": {"annotations": {well_known.DEVICES: to_json(new) if devices or unused_keys else None}}}
     if plan.subject and uid_of(plan.subject) == uid_of(owner):
         plan.patch(change)
@@ -47,7 +64,9 @@ def remove_surplus(plan: Plan, proxies: ProxySet, count: int) -> None:
 def teardown(plan: Plan, proxies: ProxySet) -> Problem | None:
     """Remove everything. Gives what it still waits for, or None if these steps are the last."""
     children, pods = proxies.children, proxies.children.pods()
-    remaining = [name for name, child in children.found.items() if not is_deleting(child.obj)]
+    alive = {name: child.obj for name, child in children.found.items() if not is_deleting(child.obj)}
+    # A certificate goes with its Tailscale Service instead.
+    remaining = [name for name, child in alive.items() if well_known.DOMAIN not in labels_of(child)]
     if remaining or proxies.record.uid:
         plan.assert_subject_unchanged(children.parent)
     if proxies.stateful_set or pods:  # A Pod that still runs could log in again, or put its Secret back.
@@ -61,14 +80,27 @@ def teardown(plan: Plan, proxies: ProxySet) -> Problem | None:
     for replica in proxies.existing():
         plan.steps += _log_out(proxies, replica)
     plan.steps += children.remove(*sorted(remaining, key=lambda name: name[0] == "Secret"))
+    if proxies.lasting_record:
+        plan.steps.append(Delete(proxies.lasting_record))
     return None
+
+
+def _copy_to_lasting_record(proxies: ProxySet, new: DeviceRecord) -> list[Step]:
+    """If the parent's finalizer is removed by force, its Secrets and its own record go together."""
+    current = proxies.lasting_record
+    if not (new.devices or new.keys):
+        return [Delete(current)] if current else []
+    key = records.config_map(proxies.children.namespace, new.uid)
+    data = {records.FILE: to_json(LastingRecord(proxies.children.parent, new))}
+    return [Ensure(manifest(*key, {"labels": {well_known.DEVICE_RECORD: "true"}}, data=data), current)]
 
 
 def _forget_lost(plan: Plan, proxies: ProxySet, recorded: DeviceRecord, replica: Replica) -> None:
     if _has_lost_device(recorded, replica):
         state = Key("Secret", proxies.children.namespace, replica.name)
         plan.steps.append(AssertUnchanged(state, replica.state.obj if replica.state else None))
-        plan.steps.append(DeleteDevice(recorded.tailnet, recorded.devices[replica.ordinal]))
+        lost = DeleteDevice(recorded.tailnet, recorded.devices[replica.ordinal])
+        plan.steps.append(Destroy(lost, StateLost(proxies.children.parent, state)))
         if replica.pod and not replica.node_id and not replica.key_record.id:
             plan.steps.append(Delete(replica.pod.obj))  # It still runs as that device.
     if _has_lost_key(recorded, replica):
@@ -76,15 +108,14 @@ def _forget_lost(plan: Plan, proxies: ProxySet, recorded: DeviceRecord, replica:
 
 
 def _log_out(proxies: ProxySet, replica: Replica) -> list[Step]:
-    recorded, steps = proxies.record, list[Step]()
-    if replica.state or replica.config:
-        state = Key("Secret", proxies.children.namespace, replica.name)
-        config = state._replace(name=replica.config_name)
-        # A foreign object may have the name of a Secret that we lack.
-        tailnet = proxies.current_tailnet()
-        steps.append(LogOut(tailnet, state if replica.state else None, config if replica.config else state))
+    recorded, tailnet, evidence = proxies.record, proxies.current_tailnet(), proxies.children.evidence
+    steps: list[Step] = []
+    if replica.state:
+        steps.append(Destroy(LogOut(tailnet, replica.state.obj), evidence))
+    if replica.config and replica.key_digest:
+        steps.append(RevokeUnusedKey(tailnet, key_of(replica.config.obj)))
     if _has_lost_device(recorded, replica):
-        steps.append(DeleteDevice(recorded.tailnet, recorded.devices[replica.ordinal]))
+        steps.append(Destroy(DeleteDevice(recorded.tailnet, recorded.devices[replica.ordinal]), evidence))
     if _has_lost_key(recorded, replica):
         steps.append(RevokeKey(recorded.tailnet, recorded.keys[replica.ordinal]))
     return steps

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from fantail import validation
 from fantail.conditions import Event
+from fantail.evidence import Abandoned
 from fantail.objects import Key
 from fantail.plan import Plan
 from fantail.problems import warning
-from fantail.steps import DeleteDevice, Rename
+from fantail.steps import DeleteDevice, Destroy, Rename, Step
 from fantail.tailnet.model import Device
 from fantail_kinds import queries
 from fantail_reconciler.context import RunContext
@@ -25,7 +26,7 @@ class Dispute(NamedTuple):
     holder: Device | None = None
     is_other_tenants: bool = False  # Then its ID and tags are not for this object's author to see.
     is_service_name: bool = False  # Devices and Tailscale Services share their names.
-    may_reclaim: bool = False
+    reclaims_by: str = ""  # This installation's own tag, if the name may be taken back.
 
 
 async def observe(context: RunContext, parent: Key, tailnet: str, replica: Replica) -> Dispute | None:
@@ -39,11 +40,11 @@ async def observe(context: RunContext, parent: Key, tailnet: str, replica: Repli
     ours = next((device for device in listing if device.node_id == replica.node_id), None)
     if is_misnamed and (ours is None or ours is holder or ours.hostname.lower() != hostname):
         return Dispute(hostname, PROXY_LAG_SECONDS)  # A rename is under way.
-    if holder and _is_abandoned(holder, own_tag) and not await context.find(queries.device(holder.node_id)):
+    if holder and holder.is_abandoned(own_tag) and not await context.find(queries.device(holder.node_id)):
         node_id = holder.node_id
         fresh = await context.ask(tailnet, lambda client: client.get_device(node_id))  # The listing may be old.
-        if not fresh.error and (fresh.value is None or _is_abandoned(fresh.value, own_tag)):
-            return Dispute(hostname, PROXY_LAG_SECONDS, ours, fresh.value, may_reclaim=True)
+        if not fresh.error and (fresh.value is None or fresh.value.is_abandoned(own_tag)):
+            return Dispute(hostname, PROXY_LAG_SECONDS, ours, fresh.value, reclaims_by=own_tag)
     if ours is None:
         return None
     if holder:
@@ -52,14 +53,14 @@ async def observe(context: RunContext, parent: Key, tailnet: str, replica: Repli
         return Dispute(hostname, context.settings.audit_seconds, ours, holder, is_other_tenants)
     service = await context.ask(tailnet, lambda client: client.get_service(f"svc:{hostname}"))
     is_taken = service.value is not None
-    may_reclaim = bool(own_tag) and not is_taken
-    return Dispute(hostname, context.settings.audit_seconds, ours, is_service_name=is_taken, may_reclaim=may_reclaim)
+    reclaims_by = "" if is_taken else own_tag
+    return Dispute(hostname, context.settings.audit_seconds, ours, is_service_name=is_taken, reclaims_by=reclaims_by)
 
 
-def settle(plan: Plan, tailnet: str, dispute: Dispute) -> None:
+def settle(plan: Plan, parent: Key, tailnet: str, dispute: Dispute) -> None:
     plan.look_again(dispute.again)
-    if dispute.may_reclaim:
-        _reclaim(plan, tailnet, dispute)
+    if dispute.reclaims_by:
+        _reclaim(plan, parent, tailnet, dispute)
     elif dispute.ours and (cause := _cause(dispute, dispute.ours)):
         plan.warn(warning(f"its device is called {dispute.ours.name}, because {cause}", reason="HostnameTaken"))
 
@@ -68,13 +69,15 @@ def label_of(name: str) -> str:
     return name.partition(".")[0].lower()
 
 
-def _reclaim(plan: Plan, tailnet: str, dispute: Dispute) -> None:
+def _reclaim(plan: Plan, parent: Key, tailnet: str, dispute: Dispute) -> None:
+    steps: list[Step] = []
     if dispute.holder:
-        plan.steps.append(DeleteDevice(tailnet, dispute.holder.node_id))
+        steps.append(Destroy(DeleteDevice(tailnet, dispute.holder.node_id), Abandoned(parent, dispute.reclaims_by)))
         message = f"removed {dispute.holder.name}, an offline device of this installation, to take its name back"
         plan.events.append(Event("HostnameReclaimed", message, warning=False))
     if dispute.ours:
-        plan.steps.append(Rename(tailnet, dispute.ours.node_id, dispute.hostname))
+        steps.append(Rename(tailnet, dispute.ours.node_id, dispute.hostname))
+    plan.aside(*steps)
 
 
 def _cause(dispute: Dispute, ours: Device) -> str | None:
@@ -88,8 +91,3 @@ def _cause(dispute: Dispute, ours: Device) -> str | None:
     if re.fullmatch(rf"{dispute.hostname}-[0-9]+", label_of(ours.name)):
         return f"{dispute.hostname} was taken when it joined; that name is free now"
     return None  # An administrator has renamed it.
-
-
-def _is_abandoned(device: Device, own_tag: str) -> bool:
-    """Only a time of last contact proves that the server says offline, and does not just say nothing."""
-    return own_tag in device.tags and not device.online and bool(device.last_seen)

@@ -3,18 +3,17 @@
 from typing import NamedTuple
 
 from fantail import well_known
+from fantail.evidence import KeyExpired
 from fantail.objects import Object, key_of, to_json
 from fantail.plan import Plan
 from fantail.proxy_secrets import BARE_KEY_FILE, KEY_PLACEHOLDER, capability_of, is_config_file
 from fantail.settings import ProxySettings
-from fantail.steps import KEY_LIFETIME, Ensure, LogOut, MintKey, Retag
-from fantail_reconciler.proxies import hostnames
+from fantail.steps import KEY_LIFETIME, DeleteDevice, Destroy, Ensure, MintKey, Patch, Retag, RevokeUnusedKey
+from fantail_reconciler.proxies import hostnames, logins
 from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
 
 RENEW_AFTER = KEY_LIFETIME - 3600
-FIRST_REISSUE_PAUSE = 5
-LONGEST_REISSUE_PAUSE = 900
 
 
 class _Decision(NamedTuple):
@@ -26,9 +25,9 @@ class _Decision(NamedTuple):
 def write_config(plan: Plan, proxies: ProxySet, replica: Replica, secret: Object, tags: list[str]) -> None:
     """`secret` is a manifest whose data holds JSON values. The auth key goes into those that are config files."""
     if dispute := proxies.name_disputes.get(replica.config_name):
-        hostnames.settle(plan, proxies.tailnet, dispute)
+        hostnames.settle(plan, proxies.children.parent, proxies.tailnet, dispute)
     tags = _with_own_tag(tags, replica, proxies.settings)
-    decision = _decide(proxies, replica, tags)
+    decision = _reissue(plan, proxies, replica, tags) if replica.awaits_key else _decide(proxies, replica, tags)
     plan.look_again(decision.again)
     annotations = secret["metadata"]["annotations"]
     annotations[well_known.TAGS] = ",".join(tags) if decision.mint else _retag(plan, proxies, replica, tags)
@@ -39,10 +38,14 @@ def write_config(plan: Plan, proxies: ProxySet, replica: Replica, secret: Object
     has_key = decision.has_key or (BARE_KEY_FILE in secret["data"] and bool(replica.key_digest))
     if not has_key and replica.key_digest and not replica.key_record.id:
         # The official operator can mint a key for a device that has no need of it, and that one lives 90 days.
-        plan.steps.append(LogOut(proxies.tailnet, None, key_of(secret)))
+        plan.steps.append(RevokeUnusedKey(proxies.tailnet, key_of(secret)))
     files = {name: _text(name, value, has_key) for name, value in secret["data"].items()}
     wanted = secret | {"data": _other_versions(replica, files) | files}
-    plan.steps.append(Ensure(wanted, replica.config.obj if replica.config else None, decision.mint))
+    write = Ensure(wanted, replica.config.obj if replica.config else None, decision.mint)
+    if replica.config and decision.mint:  # The Secret is there, so the other replicas need not wait for the tailnet.
+        plan.aside(write)
+    else:
+        plan.steps.append(write)
 
 
 def _with_own_tag(tags: list[str], replica: Replica, settings: ProxySettings) -> list[str]:
@@ -53,25 +56,40 @@ def _with_own_tag(tags: list[str], replica: Replica, settings: ProxySettings) ->
 
 
 def _retag(plan: Plan, proxies: ProxySet, replica: Replica, tags: list[str]) -> str:
-    """Gives the tags to record."""
+    """Gives the tags to record until that has worked."""
     wanted = ",".join(tags)
     recorded = replica.config_annotations.get(well_known.TAGS, wanted)
     if recorded == wanted:
         return wanted
-    if not replica.node_id or replica.asks_for_key:  # Its key has the old tags, so it is retagged once it is there.
-        return recorded
-    plan.steps.append(Retag(proxies.tailnet, replica.node_id, tags))
-    return wanted
+    # One that has no device yet has a key with the old tags, so it is retagged once it has joined.
+    if replica.config and replica.node_id and not replica.asks_for_key:
+        note = Patch(replica.config.obj, {"metadata": {"annotations": {well_known.TAGS: wanted}}})
+        plan.aside(Retag(proxies.tailnet, replica.node_id, tags), note)
+    return recorded
+
+
+def _reissue(plan: Plan, proxies: ProxySet, replica: Replica, tags: list[str]) -> _Decision:
+    """A new key makes a new device, so only a replica whose own is gone or expired gets one."""
+    record, has_key = replica.key_record, bool(replica.key_digest)
+    lookup = proxies.failed_logins.get(replica.node_id)
+    if lookup and lookup.error:
+        plan.warn(lookup.problem("DeviceLookupFailed"))
+        plan.retry = True
+        return _Decision(has_key)
+    if proxies.has_valid_device(replica):
+        logins.retry(plan, replica, proxies.now)
+        return _Decision(has_key)
+    remaining = record.minted + logins.pause_after(record.reissues) - proxies.now
+    if record.reissues and remaining > 0:
+        return _Decision(has_key, again=remaining)
+    expired = None
+    if lookup and lookup.value:
+        expired = Destroy(DeleteDevice(proxies.tailnet, replica.node_id), KeyExpired(proxies.children.parent))
+    return _Decision(True, MintKey(proxies.tailnet, tags, record.reissues + 1, expired))
 
 
 def _decide(proxies: ProxySet, replica: Replica, tags: list[str]) -> _Decision:
     record = replica.key_record
-    if replica.asks_for_key and replica.key_digest in ("", replica.report.refused_key_digest):
-        pause = min(FIRST_REISSUE_PAUSE * 2 ** min(record.reissues - 1, 10), LONGEST_REISSUE_PAUSE)
-        remaining = record.minted + pause - proxies.now
-        if record.reissues and remaining > 0:
-            return _Decision(bool(replica.key_digest), again=remaining)
-        return _Decision(True, MintKey(proxies.tailnet, tags, record.reissues + 1, replica.node_id))
     if replica.node_id and not replica.asks_for_key:
         return _Decision(False)
     remaining = record.minted + RENEW_AFTER - proxies.now

@@ -4,18 +4,18 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from fantail import well_known
 from fantail.index import Query
 from fantail.objects import Object, annotations_of, dig, uid_of
 from fantail.problems import Problem, invalid, most_pressing, waiting, warning
 from fantail.settings import ProxySettings
+from fantail.tailnet.model import Device
 from fantail_kinds import queries
+from fantail_kinds.records import DeviceRecord, StoredRecord
 from fantail_kinds.resources.pod import POD_FAILING
 from fantail_kinds.views import PodRefusal
 from fantail_reconciler.children import ChildName, Children
-from fantail_reconciler.context import RunContext
+from fantail_reconciler.context import Lookup, RunContext
 from fantail_reconciler.proxies import hostnames
 from fantail_reconciler.proxies.replica import Replica
 
@@ -24,15 +24,6 @@ LONGEST_NAME = 52  # A StatefulSet's name and a hash of 11 characters must fit i
 SEPARATE_CONFIG = "{name}-{ordinal}-config"
 
 _REPLICA_SUFFIX = re.compile(r"(?:-auth)?-([0-9]{1,5})(?:-config|-nodeport)?")
-
-
-class DeviceRecord(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The `fantail/devices` annotation. Secrets can go before we have read them, and take a device's ID along."""
-
-    uid: str = ""
-    tailnet: str = ""
-    devices: dict[int, str] = {}
-    keys: dict[int, str] = {}
 
 
 @dataclass
@@ -46,6 +37,8 @@ class ProxySet:
     record_owner: Object | None = None  # Bears the DeviceRecord. Only administrators may be able to edit it.
     refusals: list[PodRefusal] = field(default_factory=list)
     name_disputes: dict[str, hostnames.Dispute] = field(default_factory=dict)  # By config Secret.
+    failed_logins: dict[str, Lookup[Device]] = field(default_factory=dict)  # By node ID: what the tailnet says of it.
+    lasting_record: Object | None = None  # The ConfigMap that has a copy of the DeviceRecord.
 
     @property
     def stateful_set(self) -> Object | None:
@@ -83,20 +76,35 @@ class ProxySet:
 
     def first_reads(self, count: int, *other_names: ChildName) -> list[Query[Any]]:
         """What `observe` reads, for callers that want it in the same round trip as their own queries."""
-        return [*self.children.queries_for([*self._names(count), *other_names]), queries.pod_refusals(self.name)]
+        names = [*self._names(count), *other_names]
+        return [*self.children.queries_for(names), queries.pod_refusals(self.name), *self._lasting_record_queries()]
 
     async def observe(self, context: RunContext, count: int, *other_names: ChildName) -> None:
         await context.prefetch(*self.first_reads(count, *other_names))
         await self.children.look_for(context, [*self._names(count), *other_names])
         self.refusals = await context.find(queries.pod_refusals(self.name))
+        for stored in await context.find(*self._lasting_record_queries()):
+            self.lasting_record = stored.obj
         for replica in self.replicas(count):
+            await self.observe_login(context, replica)
             if dispute := await hostnames.observe(context, self.children.parent, self.current_tailnet(), replica):
                 self.name_disputes[replica.config_name] = dispute
+
+    async def observe_login(self, context: RunContext, replica: Replica) -> None:
+        """A proxy asks for a key after any failed login. Only the tailnet knows whether its device is at fault."""
+        if replica.node_id and replica.awaits_key:
+            lookup = await context.ask(self.current_tailnet(), lambda client: client.get_device(replica.node_id))
+            self.failed_logins[replica.node_id] = lookup
+
+    def has_valid_device(self, replica: Replica) -> bool:
+        """In spite of a failed login."""
+        device = self.failed_logins.get(replica.node_id, Lookup()).value
+        return device is not None and not device.is_expired
 
     def current_tailnet(self) -> str:
         """Where its devices are. The CRDs forbid changing the field, but not adding or removing it."""
         for secret in self.children.all("Secret"):
-            if well_known.TAGS in annotations_of(secret):
+            if annotations_of(secret).keys() & {well_known.TAGS, well_known.TAILNET}:
                 return annotations_of(secret).get(well_known.TAILNET, "")
         return self.record.tailnet if self.record.uid else self.tailnet
 
@@ -132,11 +140,19 @@ class ProxySet:
         pod = f"Pod {self.children.namespace}/{replica.name}"
         if trouble := replica.pod.trouble if replica.pod else latest_refusal(self.stateful_set, self.refusals):
             return trouble.prefixed(f"{pod} ")
+        if self.has_valid_device(replica):
+            message = f"{pod} could not log in, though its device is valid, and is restarted to try again"
+            fix = f"see its log; to have it join as a new device, delete device {replica.node_id} in the tailnet"
+            return warning(message, reason=POD_FAILING, fix=fix)
         if replica.asks_for_key:
             return warning(f"{pod} cannot log in with its auth key, and is being given a new one", reason=POD_FAILING)
         if replica.node_id and not replica.fqdn and replica.is_alive:
             return waiting(f"{pod} has logged in but forwards nothing yet; if that lasts, check that its target exists")
         return waiting(f"waiting for {pod} to start and join the tailnet")
+
+    def _lasting_record_queries(self) -> list[Query[StoredRecord]]:
+        owner = self.children.owner
+        return [queries.lasting_record(self.children.namespace, uid_of(owner))] if owner else []
 
     def _names(self, count: int) -> list[ChildName]:
         # While any child is left, the first replica's Secrets may have been put back.

@@ -46,6 +46,11 @@ class Replica(NamedTuple):
         return self.report.refused_key_digest is not None
 
     @property
+    def awaits_key(self) -> bool:
+        """It asks for one, and its config has none that it has not tried."""
+        return self.asks_for_key and self.key_digest in ("", self.report.refused_key_digest)
+
+    @property
     def is_alive(self) -> bool:
         return self.pod is not None and not self.pod.is_dead
 

@@ -155,9 +155,9 @@ def build(plan: Plan, seen: Standalone, parent: Object, spec: ProxySpec) -> Prob
         keys.write_config(plan, proxies, replica, _secret(plan, seen, replica, spec), spec.tags)
     readiness = safe_rollouts.Readiness(forwards_probes=not spec.has_listeners)
     stateful_sets.deploy(plan, proxies, _stateful_set(seen, replicas, selector, spec), seen.proxy_class, readiness)
-    plan.steps += metrics.steps(children, proxies.name, seen.proxy_class.spec.metrics if spec.has_listeners else None)
+    plan.aside(*metrics.steps(children, proxies.name, seen.proxy_class.spec.metrics if spec.has_listeners else None))
     for leftover in seen.leftovers:
-        devices.teardown(plan, leftover)
+        devices.teardown(plan, replace(leftover, children=leftover.children.maybe_unedited("has a second proxy")))
     down = [replica for replica in replicas if not replica.is_running]
     return proxies.waiting_for(down) or endpoints.waiting_for(proxies, seen.configured)
 

@@ -20,7 +20,7 @@ def deploy(
     """Every step that concerns the StatefulSet and its Pods."""
     current = proxies.stateful_set
     safe_rollouts.harden(wanted, current, proxy_class, readiness)
-    plan.steps += safe_rollouts.disruption_budget(proxies, wanted, proxy_class)
+    plan.aside(*safe_rollouts.disruption_budget(proxies, wanted, proxy_class))
     turn = _next_turn(proxies, wanted, proxy_class)
     if current and turn and not turn.granted:
         if turn != turn_of(current):

@@ -5,7 +5,7 @@ And the audit deletes nothing there. It restarts a proxy, which then asks for a 
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -25,7 +25,10 @@ from fantail_reconciler.context import RunContext
 from fantail_reconciler.members import owners
 
 MOST_RESTARTS = 3
-MOST_RECLAIMS = 50
+MOST_RECLAIMS = 50  # In one run.
+NEXT_BATCH_SECONDS = 1.0
+
+_Suspect = TypeVar("_Suspect")
 
 
 class OurDevice(NamedTuple):
@@ -42,6 +45,7 @@ class Snapshot:
     orphaned_pods: list[tuple[Object, Object | None]] = field(default_factory=list)  # Each with its parent.
     retagged: list[tuple[Object, Device, str]] = field(default_factory=list)
     disturbed: list[tuple[Object, NameClaim]] = field(default_factory=list)  # Each with its ConfigMap.
+    has_more_suspects: bool = False
     api_servers: list[Key] = field(default_factory=list)
 
 
@@ -96,12 +100,17 @@ async def _audit_devices(
             seen.retagged.append((parent, listed[node_id], ours[node_id].tags))
     # When all are absent, credentials for the wrong tailnet are likelier than a purge. One Pod tells which.
     count = MOST_RESTARTS if present else 1
-    start = int(context.now) % len(absent) if absent else 0
-    for node_id in (absent[start:] + absent[:start])[:count]:
+    for node_id in _some(absent, count, context.now):
         pod = await _get_untracked(context, ours[node_id].pod)
         if pod and await _is_gone(context, tailnet, node_id):
             await context.find(queries.device(node_id))  # Once it has been replaced, the next few follow at once.
             seen.orphaned_pods.append((pod, await _get_untracked(context, ours[node_id].parent)))
+
+
+def _some(suspects: list[_Suspect], count: int, now: float) -> list[_Suspect]:
+    """Others each time, so that false suspects cannot keep the true ones from their turn."""
+    start = int(now) % len(suspects) if suspects else 0
+    return (suspects[start:] + suspects[:start])[:count]
 
 
 async def _is_gone(context: RunContext, tailnet: str, node_id: str) -> bool:
@@ -120,7 +129,8 @@ async def _audit_services(context: RunContext, seen: Snapshot, tailnet: str) -> 
         return
     listed = {service.name: service for service in listing.value}
     suspects = [(obj, claim) for obj, claim in settled if not _is_intact(listed.get(claim.service), claim, ids)]
-    for obj, claim in suspects[:MOST_RECLAIMS]:
+    seen.has_more_suspects = len(suspects) > MOST_RECLAIMS
+    for obj, claim in _some(suspects, MOST_RECLAIMS, context.now):
         found = await owners.look_up(context, tailnet, claim.service)
         if not found.is_inconclusive and not _is_intact(found.value, claim, ids):
             seen.disturbed.append((obj, claim))
@@ -141,7 +151,7 @@ def plan(seen: Snapshot) -> Plan:
     else:
         plan.wakes = seen.api_servers
     for pod, parent in seen.orphaned_pods:
-        plan.steps.append(Delete(pod))
+        plan.aside(Delete(pod))
         deleted = f"the device of Pod {name_of(pod)} was deleted from the tailnet"
         if parent:
             plan.other_events.append(
@@ -152,5 +162,7 @@ def plan(seen: Snapshot) -> Plan:
         plan.other_events.append((parent, Event("TagsDiffer", f"{differs}; only an edit retags it")))
     for config_map, claim in seen.disturbed:
         unverified = msgspec.structs.replace(claim, digest="")
-        plan.steps.append(Patch(config_map, {"data": {claims.FILE: to_json(unverified)}}))
+        plan.aside(Patch(config_map, {"data": {claims.FILE: to_json(unverified)}}))
+    if seen.disturbed and seen.has_more_suspects:
+        plan.look_again(NEXT_BATCH_SECONDS)
     return plan

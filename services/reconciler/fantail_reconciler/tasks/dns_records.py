@@ -100,7 +100,8 @@ def plan(seen: Snapshot) -> Plan:
     stored = dig(seen.config_map, "data", FILE)
     if (stored or ip4 or ip6) and stored != configmap.digests(data)[FILE]:
         plan.patch({"data": data})
-    plan.steps += filter(None, map(_mark, seen.proxies))
+    for mark in filter(None, map(_mark, seen.proxies)):
+        plan.aside(mark)
     return plan
 
 

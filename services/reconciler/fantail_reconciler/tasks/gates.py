@@ -66,5 +66,5 @@ def plan(seen: Snapshot) -> Plan:
     for pod, gate in seen.due:
         others = [condition for condition in pod["status"]["conditions"] if condition["type"] != gate]
         opened = {"type": gate, "status": "True", "lastTransitionTime": now}
-        plan.steps.append(Patch(pod, {"status": {"conditions": [*others, opened]}}, "/status"))
+        plan.aside(Patch(pod, {"status": {"conditions": [*others, opened]}}, "/status"))
     return plan

@@ -26,8 +26,10 @@ class Snapshot(NamedTuple):
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
-    ingress, children = await observe_parent(context, key, queries.claims_of(key))
+    ingress, children = await observe_parent(context, key)
     intent = declared.intent_of(ingress, context.settings) if ingress and not is_deleting(ingress) else None
+    if intent is None:  # The setting may have changed, and not the Ingress.
+        children = children.maybe_unedited("is not of the operator's ingress class")
     if ingress and intent and not intent.group:
         proxy = await standalone.observe(
             context,

@@ -8,7 +8,7 @@ from fantail.plan import Plan
 from fantail.problems import Problem
 from fantail_kinds.configure import Configured
 from fantail_kinds.resources.proxygroup import CREATING, READY
-from fantail_reconciler import rbac
+from fantail_reconciler import identity, rbac
 from fantail_reconciler.kinds.proxygroup import apiserver, egress, ingress, workload
 from fantail_reconciler.kinds.proxygroup.shared_config import SharedConfig
 from fantail_reconciler.kinds.proxygroup.snapshot import Snapshot, observe
@@ -60,7 +60,7 @@ def plan(seen: Snapshot) -> Plan:
 def _teardown(plan: Plan, seen: Snapshot) -> Problem | None:
     if isinstance(seen.members, ingress.Members):
         ingress.save_claims(plan, seen.members)
-    if seen.api_server and (unfinished := apiserver.release(plan, seen.api_server)):
+    if seen.api_server and (unfinished := apiserver.release(plan, seen.api_server, seen.tags)):
         return unfinished
     return devices.teardown(plan, seen.proxies)
 
@@ -91,7 +91,9 @@ def _build(plan: Plan, seen: Snapshot, subject: Object, configured: Configured) 
     overlays = _serve_members(plan, seen, subject, replicas)
     endpoints.provide(plan, proxies, len(replicas), seen.proxy_class, configured)
     devices.record(plan, proxies)
-    for replica, chosen in zip(replicas, configured.replicas, strict=True):
+    # A new replica's key may be refused, and the others must have their config by then.
+    for replica in sorted(replicas, key=lambda replica: replica.config is None):
+        chosen = configured.replicas[replica.ordinal]
         _write_secrets(plan, seen, replica, chosen.file, patched(chosen.config, overlays[replica.name]))
     if seen.account == name:
         plan.steps.append(children.ensure(children.new("ServiceAccount", name)))
@@ -105,7 +107,7 @@ def _build(plan: Plan, seen: Snapshot, subject: Object, configured: Configured) 
     if seen.is_api_server:
         endpoints.roll_on_change(plan, proxies, wanted, configured)
     stateful_sets.deploy(plan, proxies, wanted, seen.proxy_class, _READINESS[seen.spec.type])
-    plan.steps += metrics.steps(children, name, seen.proxy_class.spec.metrics)
+    plan.aside(*metrics.steps(children, name, seen.proxy_class.spec.metrics))
     if seen.account != name:
         plan.steps += children.remove(("ServiceAccount", name))
 
@@ -135,6 +137,8 @@ def _serve_members(plan: Plan, seen: Snapshot, subject: Object, replicas: list[R
     wanted = children.new("ConfigMap", name, binaryData={**shared.files, **own_files})
     refused = dict(list(shared.refused.items())[:MOST_REFUSALS])
     wanted["metadata"]["annotations"][well_known.REFUSED] = to_json(refused) if refused else None
+    if isinstance(seen.members, ingress.Members):
+        wanted["metadata"]["annotations"][well_known.OPERATOR_IDS] = identity.copy_for(current, seen.members.ids)
     plan.steps.append(children.ensure(wanted))
     plan.rest = BATCH_SECONDS if any(shared.files.values()) else 0.0
     return {replica.name: {"AdvertiseServices": shared.advertised.get(replica.name) or None} for replica in replicas}

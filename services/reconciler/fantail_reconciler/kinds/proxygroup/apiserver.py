@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 from fantail import well_known
 from fantail.conditions import condition_false, condition_true
-from fantail.objects import Object, dig, generation_of, non_empty, uid_of
+from fantail.objects import Object, dig, generation_of, key_of, non_empty, uid_of
 from fantail.plan import Plan
 from fantail.problems import Problem, waiting
+from fantail.steps import AssertUnchanged, Step
 from fantail.tailnet.model import TailscaleService
 from fantail_kinds import queries
 from fantail_reconciler import identity
@@ -17,6 +18,7 @@ from fantail_reconciler.members.groups import Group
 from fantail_reconciler.proxies.replica import Replica
 
 VALID, CONFIGURED = "KubeAPIServerProxyValid", "KubeAPIServerProxyConfigured"
+_NOT_IN_DOUBT = Lookup(True)
 
 
 @dataclass
@@ -29,6 +31,7 @@ class ApiServer:
     listing: Lookup[list[TailscaleService]] | None = None
     found: owners.ServiceLookup = field(default_factory=Lookup)
     advertising: int = 0
+    sees_services: Lookup[bool] = _NOT_IN_DOUBT  # Asked only if an empty listing is about to be believed.
 
     @property
     def service(self) -> str:
@@ -63,6 +66,8 @@ async def observe(context: RunContext, group: Group, children: Children, tailnet
         seen.advertising = group.count_running(await context.find(queries.advertisers(group.name, seen.service)))
     is_ours = hostname and seen.listing and not seen.failure and not seen.refusal
     await certificates.adopt(context, children, seen.domain if is_ours else "")
+    if not hostname and seen.listing and seen.listing.value == [] and certificates.secrets(children):
+        seen.sees_services = await owners.sees_services(context, tailnet)
     return seen
 
 
@@ -87,11 +92,13 @@ def provide(plan: Plan, seen: ApiServer, subject: Object, tags: list[str], accou
         return None
     plan.add_finalizer(well_known.API_SERVER_FINALIZER)
     if writes := owners.join(seen.tailnet, seen.service, seen.found.value, seen.owner, ["tcp:443"], tags):
-        plan.steps += writes
+        if seen.found.value:  # It is served already, so a refused change holds up nothing.
+            plan.aside(*writes)
+        else:
+            plan.steps += writes
         plan.recheck = True
-    plan.steps += certificates.remove(seen.children, kept_domain=seen.domain)
-    plan.steps += certificates.ensure(seen.children, seen.domain, seen.group.name, account)
-    _release_others(plan, seen)
+    plan.steps += certificates.ensure(seen.children, seen.domain, seen.group.name, account, seen.tailnet)
+    plan.aside(*_leave_others(seen), *certificates.remove(seen.children, kept_domain=seen.domain))
     plan.address = f"https://{seen.domain}" if seen.advertising else ""
     plan.report(condition_true(VALID, VALID, generation=generation), url=plan.address or None)
     advertised = [seen.service] if certificates.is_issued(seen.children, seen.domain) else None
@@ -117,14 +124,20 @@ def why_unserved(seen: ApiServer) -> Problem | None:
     return waiting(count)
 
 
-def release(plan: Plan, seen: ApiServer) -> Problem | None:
+def release(plan: Plan, seen: ApiServer, tags: list[str]) -> Problem | None:
     """Gives what keeps it from giving its names back."""
     if seen.listing is None:
         return waiting("waiting for the operator's ID")
-    if seen.listing.is_inconclusive:
-        plan.retry = True
-        return seen.listing.problem().prefixed("cannot release its Tailscale Service: ")
-    _release_others(plan, seen)
+    for lookup in (seen.listing, seen.sees_services):
+        if lookup.is_inconclusive:
+            plan.retry = True
+            return lookup.problem().prefixed("cannot release its Tailscale Service: ")
+    plan.assert_subject_unchanged(seen.children.parent)
+    if not seen.sees_services.value:
+        _, hostname = certificates.groups_and_hostnames(seen.children)[0]
+        plan.steps += [AssertUnchanged(key_of(one), one) for one in certificates.secrets(seen.children)]
+        return owners.prove_scope(plan, seen.tailnet, f"svc:{hostname}", seen.owner, tags)
+    plan.steps += [*_leave_others(seen), *certificates.remove(seen.children)]
     return None
 
 
@@ -132,9 +145,7 @@ def _count(seen: ApiServer, advertising: int) -> str:
     return f"{advertising}/{seen.group.size} proxy backends ready and advertising"
 
 
-def _release_others(plan: Plan, seen: ApiServer) -> None:
+def _leave_others(seen: ApiServer) -> list[Step]:
     listed = seen.listing.value if seen.listing else None
-    for service in listed or []:
-        if service.name != seen.service and seen.owner.owns(service):
-            plan.assert_subject_unchanged(seen.children.parent)
-            plan.steps += owners.leave(seen.tailnet, service, seen.owner)
+    others = [service for service in listed or [] if service.name != seen.service]
+    return [step for other in others for step in owners.leave(seen.tailnet, other, seen.owner, seen.children.evidence)]

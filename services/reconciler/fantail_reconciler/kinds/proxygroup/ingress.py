@@ -38,6 +38,7 @@ class Members:
     group: Group
     names: list[NameState]
     reports: dict[str, IngressReport]  # By replica.
+    ids: list[str]
     served: list[Served] = field(default_factory=list)
     backends: serve.Backends = field(default_factory=dict)
     services_by_ip: dict[str, Key] = field(default_factory=dict)  # Of the addresses in the last entries.
@@ -48,11 +49,12 @@ class Members:
 async def observe(context: RunContext, group: Group) -> Members:
     stored, entries = queries.claims_on(group.name), queries.ingress_entries(group.name)
     exposures, reports = queries.exposures_on(group.name), queries.ingress_reports(group.name)
-    await context.prefetch(stored, entries, exposures, reports)
+    await context.prefetch(stored, entries, exposures, reports, *identity.first_reads(context.settings))
     names = {one.claim.name for one in await context.find(stored) if one.claim}
     names |= {ServiceName.of(group.spec.tailnet, entry.hostname) for entry in await context.find(entries)}
     states = await claims.observe(context, *sorted(name for name in names if name.tailnet == group.spec.tailnet))
-    seen = Members(group, states, {report.replica: report for report in await context.find(reports)})
+    by_replica = {report.replica: report for report in await context.find(reports)}
+    seen = Members(group, states, by_replica, await identity.observe(context))
     await _observe_served(context, seen, {exposure.owner: exposure for exposure in await context.find(exposures)})
     await _observe_backends(context, seen)
     await _observe_abandoned(context, seen)
@@ -99,7 +101,7 @@ async def _observe_abandoned(context: RunContext, seen: Members) -> None:
     ]
     if not unclaimed:
         return
-    owner = owners.Owner(await identity.observe(context))
+    owner = owners.Owner(seen.ids)
     listing = await context.ask(seen.group.spec.tailnet, lambda client: client.list_services())
     is_in_doubt = listing.is_inconclusive or not owner.ids
     ours = {service.name for service in listing.value or [] if owner.owns(service)}

@@ -27,6 +27,7 @@ class Snapshot(NamedTuple):
     policies: list[Object]
     generated: dict[Key, Object]
     default_load_balancer: bool
+    is_known: bool  # While the kind cannot be watched, no policy in the view does not mean none in the cluster.
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
@@ -34,7 +35,9 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
     written = await context.objects(queries.every("ProxyGroupPolicy", key.name))
     policies = [policy for policy in written if not is_deleting(policy)]
     generated = {key_of(found): found for found in await context.objects(*map(named, names))}
-    return Snapshot(key.name, sorted(policies, key=age_order), generated, context.settings.default_load_balancer)
+    is_known = not await context.find(queries.kind_off("ProxyGroupPolicy"))
+    policies.sort(key=age_order)
+    return Snapshot(key.name, policies, generated, context.settings.default_load_balancer, is_known)
 
 
 def plan(seen: Snapshot) -> Plan:
@@ -47,7 +50,7 @@ def plan(seen: Snapshot) -> Plan:
             plan.not_ready(warning(message, fix="delete or rename that object"), "NameTaken")
         elif seen.policies:
             plan.steps += [Ensure(_policy(seen, name, direction), policy), Ensure(_binding(seen, name), binding)]
-        else:
+        elif seen.is_known:
             plan.steps += [Delete(found) for found in (binding, policy) if found]
     return plan
 

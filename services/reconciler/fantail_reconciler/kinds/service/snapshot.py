@@ -31,8 +31,10 @@ class Snapshot(NamedTuple):
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
-    service, children = await observe_parent(context, key, queries.claims_of(key))
+    service, children = await observe_parent(context, key)
     intent = declared.intent_of(service, context.settings) if service and not is_deleting(service) else None
+    if intent is None and _is_classless_balancer(service):  # The setting may have changed, and not the Service.
+        children = children.maybe_unedited("names no load balancer class, and the operator is not the default")
     if service and intent and not intent.group:
         proxy = await standalone.observe(
             context,
@@ -58,6 +60,10 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
         await membership.observe(context, children, request),
         has_ready_endpoint=any(one.any_ready for one in endpoints),
     )
+
+
+def _is_classless_balancer(service: Object | None) -> bool:
+    return dig(service, "spec", "type") == "LoadBalancer" and not dig(service, "spec", "loadBalancerClass")
 
 
 def _request(

@@ -8,12 +8,12 @@ same tags, by which it learns who that address is.
 
 from typing import NamedTuple
 
-from fantail.objects import Key, Object
+from fantail.objects import Key, Object, key_of
 from fantail.plan import Plan
 from fantail.problems import Problem, missing
 from fantail.proxy_secrets import K8S_PROXY_FILE, k8s_proxy_config, tailscaled_config
 from fantail.settings import ProxySettings
-from fantail.steps import Ensure, LogOut
+from fantail.steps import Ensure, RevokeUnusedKey
 from fantail_kinds.parents import child_labels
 from fantail_kinds.registry import manifest
 from fantail_reconciler import identity, rbac
@@ -45,6 +45,7 @@ async def observe(context: RunContext, children: Children, record: Object | None
     await proxies.observe(context, 1, *names)
     state, config = await identity.operator_state(context), children.secret(DOOR_CONFIG)
     door = proxies.replica(0)._replace(state=state, config_name=DOOR_CONFIG, config=config)
+    await proxies.observe_login(context, door)
     account = rbac.IMPERSONATOR if settings.api_server_proxy == "auth" else NAME
     has_account = account == NAME or bool(await context.ours([("ServiceAccount", account)]))
     return ApiProxy(proxies, door, identity.operator_secret(settings).name, account, has_account)
@@ -53,8 +54,7 @@ async def observe(context: RunContext, children: Children, record: Object | None
 def teardown(plan: Plan, seen: ApiProxy) -> Problem | None:
     """The door's device and Secret stay: they are the operator's ID, and its way back to the official operator."""
     if seen.door.config and not seen.proxies.stateful_set:
-        config = Key("Secret", seen.proxies.children.namespace, DOOR_CONFIG)
-        plan.steps.append(LogOut("", config, config))
+        plan.steps.append(RevokeUnusedKey("", key_of(seen.door.config.obj)))
     return devices.teardown(plan, seen.proxies)
 
 

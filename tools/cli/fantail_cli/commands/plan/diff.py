@@ -15,15 +15,14 @@ from fantail.plan import Plan
 from fantail.steps import (
     AssertUnchanged,
     Delete,
-    DeleteDevice,
-    DeleteService,
+    Destroy,
     Ensure,
-    LogOut,
     Patch,
     PutService,
     Rename,
     Retag,
     RevokeKey,
+    RevokeUnusedKey,
     Step,
 )
 from fantail_cli import terminal, verdicts
@@ -52,21 +51,24 @@ class Change(NamedTuple):
     what: str
     diff: tuple[str, ...] = ()
     stops: int = 0  # Pods that it restarts or stops.
-    is_record: bool = False  # It touches nothing but Fantail's own annotations or claims.
+    is_record: bool = False  # It touches nothing but Fantail's own annotations or records.
 
 
 def changes_in(plan: Plan) -> Iterator[Change]:
-    for step in filter(verdicts.has_effect, plan.steps + plan.last):
+    for step in filter(verdicts.has_effect, plan.all_steps):
         yield from _changes(step)
 
 
 def _changes(step: Step) -> Iterator[Change]:
     match step:
-        case Ensure(obj) | Patch(obj) | Delete(obj) if well_known.CLAIM in labels_of(obj):
+        case Ensure(obj) | Patch(obj) | Delete(obj) if labels_of(obj).keys() & {
+            well_known.CLAIM,
+            well_known.DEVICE_RECORD,
+        }:
             yield Change("~", str(key_of(obj)), is_record=True)
         case Ensure(wanted, current, mint):
-            if mint and mint.replaces_device:
-                yield Change("-", f"tailnet: device {mint.replaces_device}")
+            if mint and mint.replaces:
+                yield Change("-", mint.replaces.what)
             if mint:
                 yield Change("+", f"tailnet: an auth key with {','.join(mint.tags)}")
             if current is None:
@@ -77,10 +79,10 @@ def _changes(step: Step) -> Iterator[Change]:
             yield _edit(current, change)
         case Delete(current) if not is_deleting(current):
             yield Change("-", str(key_of(current)), stops=1 if current["kind"] == "Pod" else _replicas(current))
-        case LogOut(_, state, _):
-            yield Change("-", f"tailnet: the device and any unused key of {state}")
-        case DeleteDevice(_, node_id):
-            yield Change("-", f"tailnet: device {node_id}")
+        case Destroy():
+            yield Change("-", step.what)
+        case RevokeUnusedKey(_, config):
+            yield Change("-", f"tailnet: any unused key of {config}")
         case RevokeKey(_, key_id):
             yield Change("-", f"tailnet: auth key {key_id}")
         case Retag(_, node_id, tags):
@@ -89,8 +91,6 @@ def _changes(step: Step) -> Iterator[Change]:
             yield Change("~", f"tailnet: device {node_id} is renamed to {name}")
         case PutService(_, service):
             yield Change("~", f"tailnet: {service.name} gets {','.join(service.ports)} and {','.join(service.tags)}")
-        case DeleteService(_, name):
-            yield Change("-", f"tailnet: {name}")
         case AssertUnchanged() | Delete():
             pass
         case _:

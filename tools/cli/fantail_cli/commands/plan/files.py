@@ -24,7 +24,7 @@ from fantail_kinds.registry import RESOURCES, manifest
 from fantail_kinds.resources import service
 from fantail_reconciler import rbac
 from fantail_reconciler.proxies.standalone import child_name
-from fantail_watcher.cache import serving
+from fantail_watcher import markers
 
 MOST_FINDINGS = 200
 _ANY_ADDRESS = "192.0.2.1"
@@ -117,7 +117,7 @@ class Manifests:
 
     async def plans(self) -> dict[Key, Plan]:
         offline = self.offline
-        offline.cache.put(*serving("ServiceMonitor"))
+        offline.cache.put(*markers.served("ServiceMonitor", True))
         account = {"labels": {well_known.MANAGED: "true"}}
         offline.add(manifest("ServiceAccount", offline.settings.namespace, rbac.IMPERSONATOR, account))
         await offline.assume_identity()

@@ -4,7 +4,6 @@ import sys
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 from typing import NamedTuple
 
 import aiohttp
@@ -13,11 +12,12 @@ import msgspec
 
 from fantail.apply.applier import Applier
 from fantail.conditions import status_patch
+from fantail.evidence import Uninstalled
 from fantail.kube import client
 from fantail.kube.errors import Conflict, KubeError, NotFound
 from fantail.objects import Key, Object, dig, finalizers_of, key_of
 from fantail.settings import ProxySettings, Settings
-from fantail.steps import AssertUnchanged, Delete, DeleteDevice, Patch, Step
+from fantail.steps import AssertUnchanged, Delete, DeleteDevice, DeleteSecret, Destroy, Patch, Step
 from fantail.tailnet.errors import TailnetError
 from fantail_cli.commands.uninstall.inventory import Inventory
 from fantail_kinds import queries, tasks
@@ -31,7 +31,6 @@ from fantail_reconciler.clients import LiveClients
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.controllers import CONTROLLERS
 from fantail_reconciler.tailnets import TailnetClients
-from fantail_watcher import lease
 
 PAUSE_SECONDS = 0.3
 
@@ -48,7 +47,7 @@ class Unfinished(Exception):
 
 
 async def run(settings: Settings, request: Request) -> int:
-    proxies = msgspec.structs.replace(settings.proxies, api_server_proxy="", konnectivity=False)
+    proxies = msgspec.structs.replace(settings.proxies, api_server_proxy="", konnectivity=False, orphan_grace_seconds=0)
     settings = msgspec.structs.replace(settings, proxies=proxies)
     try:
         async with client.connect(RESOURCES, settings.kube_concurrency, request.context) as kube:
@@ -97,7 +96,7 @@ async def _is_active(kube: client.Kube, namespace: str) -> bool:
     """Clocks need not agree, so only seeing a renewal tells a live holder from a dead one."""
     key = Key("Lease", namespace, WATCHER_LEASE)
     first = latest = await kube.get(key)
-    with anyio.move_on_after(lease.DURATION):
+    with anyio.move_on_after(dig(first, "spec", "leaseDurationSeconds") or 0):
         while latest == first and dig(latest, "spec", "holderIdentity"):
             await anyio.sleep(0.1)
             latest = await kube.get(key)
@@ -117,10 +116,24 @@ async def _decide(request: Configure) -> Configured:
     return configs.decide(request)
 
 
+def _as_uninstalling(steps: list[Step], found: Inventory) -> list[Step]:
+    """The planners were told that every parent is going or gone, which a live read would contradict."""
+    kept: list[Step] = []
+    for step in steps:
+        match step:
+            case Destroy(action):
+                kept.append(Destroy(action, Uninstalled()))
+            case AssertUnchanged(key, None) if key in found.objects:
+                pass
+            case _:
+                kept.append(step)
+    return kept
+
+
 class _Removal:
     def __init__(self, kube: client.Kube, settings: Settings, tailnets: TailnetClients) -> None:
         self._kube, self._settings = kube, settings.proxies
-        self._clients = LiveClients(kube, settings.proxies.namespace, tailnets, _decide)
+        self._clients = LiveClients(kube, settings.proxies, tailnets, _decide)
         self._slots = anyio.Semaphore(settings.slots)
 
     async def finish(self, seconds: float) -> None:
@@ -150,9 +163,11 @@ class _Removal:
         stale = [obj for obj in found.objects.values() if obj["kind"] in CUSTOM and obj.get("status")]
         steps: list[Step] = [Patch(obj, {"status": None}, "/status") for obj in stale]
         if device := found.device_of(identity.operator_secret(self._settings)):
-            steps.append(DeleteDevice("", device))
+            steps.append(Destroy(DeleteDevice("", device), Uninstalled()))
         held = await self._kube.get(Key("Lease", self._settings.namespace, WATCHER_LEASE))
-        return [*steps, *map(Delete, filter(None, [*found.records(), held]))]
+        for obj in filter(None, [*found.records(), held]):
+            steps.append(Destroy(DeleteSecret(obj), Uninstalled()) if obj["kind"] == "Secret" else Delete(obj))
+        return steps
 
     async def _attempt(self, found: Inventory, key: Key, waits: dict[Key, str]) -> None:
         try:
@@ -167,9 +182,8 @@ class _Removal:
         controller, context = CONTROLLERS[key.kind], self._context(found)
         plan = controller.plan(await controller.observe(context, key))
         applier = self._applier(context)
-        # To a planner a released object has gone, which a live read would contradict.
-        gone = key in found.objects and plan.subject is None
-        await applier.apply([step for step in plan.steps if not (gone and step == AssertUnchanged(key, None))])
+        for steps in [plan.steps, *plan.asides]:
+            await applier.apply(_as_uninstalling(steps, found))
         if plan.subject and plan.status and key.kind not in CUSTOM:
             now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             if change := status_patch(plan.subject.get("status") or {}, plan.status, now):
@@ -183,4 +197,4 @@ class _Removal:
         return RunContext(found.cache.read, self._settings, time.time(), self._clients)
 
     def _applier(self, context: RunContext) -> Applier:
-        return Applier(self._kube, partial(self._clients.tailnet, context))
+        return Applier(self._kube, context, context)

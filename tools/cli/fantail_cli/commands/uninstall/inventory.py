@@ -34,10 +34,12 @@ class Inventory:
         return parent_of(obj, self.settings.namespace)
 
     def children(self) -> dict[Key, Key]:
-        """Each with its parent. A claim counts as its owner's."""
+        """Each with its parent. A claim or a record of devices counts as its keeper's."""
         ours = (obj for obj in self.objects.values() if not _is_kubernetes_slice(obj))
         labelled = {key_of(obj): parent for obj in ours if (parent := self._parent(obj))}
-        return labelled | {key: claim.owner for key, claim in self._claims().items()}
+        lasting = self.cache.find(queries.LASTING_RECORDS)
+        records = {key_of(one.obj): tasks.device_record(one.lasting.record.uid) for one in lasting if one.lasting}
+        return labelled | records | {key: claim.owner for key, claim in self._claims().items()}
 
     def _claims(self) -> dict[Key, NameClaim]:
         stored = self.cache.find(queries.CLAIMS)
@@ -51,7 +53,11 @@ class Inventory:
 
     def records(self) -> list[Object]:
         """What the installation knows itself by. It goes last, because cleaning up needs it."""
-        keys = [identity.operator_secret(self.settings), identity.config_map(self.settings)]
+        names = (well_known.LEDGER, well_known.PRINCIPALS, well_known.IDENTITY)
+        keys = [
+            identity.operator_secret(self.settings),
+            *(Key("ConfigMap", self.settings.namespace, one) for one in names),
+        ]
         return [self.objects[key] for key in keys if key in self.objects]
 
     def to_plan(self) -> list[Key]:

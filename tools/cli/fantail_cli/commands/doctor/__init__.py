@@ -1,43 +1,26 @@
 """`fantail doctor`: checks of the installation as a whole."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Literal
 
-from fantail import bus, well_known
+from fantail import bus
 from fantail.kube.errors import KubeError, NotFound
-from fantail.objects import Key, annotations_of, dig, labels_of, name_of
+from fantail.objects import Key, dig, labels_of, name_of
 from fantail.settings import BadSetting
-from fantail.tailnet.model import TailscaleService
 from fantail_cli import access_reviews, terminal
+from fantail_cli.commands.doctor import safety
+from fantail_cli.commands.doctor.results import Result, Results, some, tailnets
 from fantail_cli.installed import OFFICIAL, Deployed
 from fantail_cli.live import Cluster
-from fantail_kinds import queries
-from fantail_kinds.claims import ServiceName
+from fantail_kinds import GROUP, queries
 from fantail_kinds.crds import definitions
 from fantail_kinds.registry import RESOURCES
 from fantail_kinds.schemas import Schema
-from fantail_reconciler import identity
 from fantail_reconciler.context import Lookup, NotAsked
-from fantail_reconciler.members import owners
 
-MOST_NAMED = 8
 ENFORCE = "pod-security.kubernetes.io/enforce"
 _COLOURS = {"ok": "green", "skipped": "", "warning": "yellow", "failed": "red"}
-
-
-class Result(NamedTuple):
-    state: Literal["ok", "skipped", "warning", "failed"]
-    detail: str
-    fix: str = ""
-
-
-Results = AsyncIterator[Result]
-
-
-def _some(things: Iterable[object]) -> str:
-    names = list(map(str, things))
-    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if names[MOST_NAMED:] else "")
 
 
 def _ours(cluster: Cluster) -> list[Deployed]:
@@ -68,10 +51,13 @@ async def crds(cluster: Cluster) -> Results:
         dated += sorted(set(_fields(wanted, kind)) - set(_fields(found, kind)))
     fix = "fantail crds | kubectl apply --server-side -f -"
     if missing:
-        yield Result("failed", f"these are not installed, so their kinds are off: {_some(missing)}", fix)
+        yield Result("failed", f"these are not installed, so their kinds are off: {some(missing)}", fix)
     if dated:
-        yield Result("warning", f"the installed ones are older, and drop {_some(dated)}", fix)
-    if not missing and not dated:
+        yield Result("warning", f"the installed ones are older, and drop {some(dated)}", fix)
+    off = [one for one in cluster.offline.cache.find(queries.KINDS_OFF) if RESOURCES[one.kind].crd]
+    if unserved := [one.kind for one in off if f"{RESOURCES[one.kind].plural}.{GROUP}" not in missing]:
+        yield Result("failed", f"these are installed but not served, so they are off: {some(unserved)}", fix)
+    if not (missing or dated or unserved):
         yield Result("ok", f"all {len(definitions())} are installed")
 
 
@@ -84,7 +70,7 @@ async def permissions(cluster: Cluster) -> Results:
         if needed := list(access_reviews.needed(role, cluster.offline.settings)):
             who = f"{account} ({role})" if account else "your own account, as Fantail is not deployed,"
             if refused := await access_reviews.lacking(cluster.kube, needed, account):
-                yield Result("failed", f"{who} may not {_some(refused)}", "apply the chart's roles and their bindings")
+                yield Result("failed", f"{who} may not {some(refused)}", "apply the chart's roles and their bindings")
             else:
                 yield Result("ok", f"{who} has the {len(set(needed))} rights checked")
 
@@ -129,13 +115,8 @@ async def services(cluster: Cluster) -> Results:
         yield Result("failed", f"no watcher holds the Lease in {cluster.home}", "start Fantail, or read its log")
 
 
-def _tailnets(cluster: Cluster) -> dict[str, str]:
-    others = [name_of(found.obj) for found in cluster.offline.cache.find(queries.every("Tailnet"))]
-    return {"": "the operator's tailnet"} | {name: f"Tailnet {name}" for name in sorted(others)}
-
-
 async def credentials(cluster: Cluster) -> Results:
-    for name, title in _tailnets(cluster).items():
+    for name, title in tailnets(cluster).items():
         answer: Lookup[None] = await cluster.offline.context().ask(name, lambda client: client.check())
         if not answer.error:
             yield Result("ok", f"{title} accepts them, and every scope may read; writing is not tried")
@@ -172,53 +153,12 @@ async def rivals(cluster: Cluster) -> Results:
     if names := [str(one.key) for one in official] or [f"Pod {name}" for name in cluster.official_pods]:
         where = f"-n {official[0].key.namespace} deployment/{official[0].key.name}" if official else "its Deployment"
         state: Literal["failed", "warning"] = "failed" if fantails or cluster.holder else "warning"
-        yield Result(state, f"the official operator runs: {_some(names)}", f"kubectl scale {where} --replicas=0")
+        yield Result(state, f"the official operator runs: {some(names)}", f"kubectl scale {where} --replicas=0")
     if len(fantails) > 1:
-        detail = f"several installations claim the same objects: {_some(one.key for one in fantails)}"
+        detail = f"several installations claim the same objects: {some(one.key for one in fantails)}"
         yield Result("failed", detail, "keep one")
     if not names and len(fantails) < 2:
         yield Result("ok", "there is none")
-
-
-async def orphaned_children(cluster: Cluster) -> Results:
-    offline = cluster.offline
-    gone = [key for key in offline.runnable() if key.kind in RESOURCES and not offline.get(key)]
-    if gone:
-        fix = "a running Fantail removes them; if it does not, read its log"
-        yield Result("warning", f"these are gone, but their children are not: {_some(gone)}", fix)
-    else:
-        yield Result("ok", "every child has its parent")
-
-
-async def orphaned_devices(cluster: Cluster) -> Results:
-    offline, settings = cluster.offline, cluster.offline.settings
-    secrets = offline.cache.find(queries.PROXY_SECRETS)
-    ids = await identity.observe(offline.context())
-    held = {secret.node_id for secret in secrets} | set(ids)
-    given = {tag for one in secrets for tag in annotations_of(one.obj).get(well_known.TAGS, "").split(",")}
-    tags = {settings.own_tag} if settings.own_tag else given | set(settings.proxy_tags)
-    for name, title in _tailnets(cluster).items():
-        devices = await offline.context().ask(name, lambda client: client.list_devices())
-        if devices.value is None:
-            yield Result("skipped", f"{title}: {devices.error}")
-            continue
-        # Without a tag of our own, a device that is online is most likely another cluster's.
-        strays = [one for one in devices.value if tags.intersection(one.tags) and one.node_id not in held]
-        names = [one.name for one in strays if settings.own_tag or not one.online]
-        listing = await offline.context().ask(name, lambda client: client.list_services())
-        ours = filter(owners.Owner(ids).owns, listing.value or [])
-        names += [service.name for service in ours if not _is_accounted_for(cluster, name, service)]
-        if names:
-            fix = "delete them in the admin console, unless they are another cluster's"
-            yield Result("warning", f"{title}: nothing in this cluster holds {_some(names)}", fix)
-        else:
-            yield Result("ok", f"{title} has none")
-
-
-def _is_accounted_for(cluster: Cluster, tailnet: str, service: TailscaleService) -> bool:
-    """Before a takeover or an upgrade there are no claims yet, so a member's word counts too."""
-    name, cache = ServiceName.of(tailnet, service.name.removeprefix("svc:")), cluster.offline.cache
-    return bool(cache.find(queries.claim(cluster.home, name)) or cache.find(queries.members_naming(name.hostname)))
 
 
 CHECKS: dict[str, Callable[[Cluster], Results]] = {
@@ -229,8 +169,11 @@ CHECKS: dict[str, Callable[[Cluster], Results]] = {
     "Credentials": credentials,
     "Pod Security": pod_security,
     "Second operator": rivals,
-    "Orphaned children": orphaned_children,
-    "Orphaned devices": orphaned_devices,
+    "Orphaned children": safety.orphaned_children,
+    "Orphaned devices": safety.orphaned_devices,
+    "Same tailnet": safety.same_tailnets,
+    "Destructions": safety.destructions,
+    "Tasks": safety.failing_tasks,
 }
 _NEED_NO_LISTS = (crds, permissions, pod_security)
 

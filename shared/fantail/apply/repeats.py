@@ -1,0 +1,88 @@
+"""Holds back a write that something else keeps undoing, and finds out what that is. The watcher does the counting."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from fantail import well_known
+from fantail.kube.client import Kube
+from fantail.kube.errors import KubeError
+from fantail.kube.patches import patched
+from fantail.objects import Key, Object, dig, digest, to_json
+from fantail.problems import Problem, warning
+from fantail.redaction import redact
+
+OUR_MANAGER = "fantail"  # The API server takes it from the User-Agent.
+MOST_NAMED_FIELDS = 3
+
+_STAMP = ("metadata", "annotations", well_known.TEMPLATE)
+
+
+class Write(NamedTuple):
+    key: Key
+    change: Object  # A merge patch, or a whole new object.
+    subresource: str = ""
+
+    @property
+    def digest(self) -> str:
+        """A template's stamp holds the generation, which differs each time."""
+        stamp = dig(self.change, *_STAMP)
+        steady = {"metadata": {"annotations": {well_known.TEMPLATE: stamp.partition(":")[0]}}} if stamp else {}
+        return digest(to_json([self.key, patched(self.change, steady)]))[:16]
+
+
+class Repeats:
+    def __init__(self, pauses: dict[str, float]) -> None:
+        self._pauses = pauses
+        self.digests: dict[str, list[str]] = {}  # Of this run's writes, by object.
+        self.held: list[tuple[Write, float]] = []  # Each with the seconds that it must wait.
+
+    @property
+    def has_pauses(self) -> bool:
+        return bool(self._pauses)
+
+    def holds_back(self, write: Write) -> bool:
+        """The steps that follow go on, just as if it had been written and undone once more."""
+        pause = self._pauses.get(write.digest) if self._pauses else None
+        if pause:
+            self.held.append((write, pause))
+        return bool(pause)
+
+    def note(self, write: Write) -> None:
+        self.digests.setdefault(f"{write.key}{write.subresource}", []).append(write.digest)
+
+    def forget(self, key: Key) -> None:
+        self.digests[str(key)] = []
+
+
+async def explain(kube: Kube, write: Write) -> Problem:
+    if "kind" in write.change:
+        message = f"something keeps deleting {write.key}"
+    else:
+        live = None
+        with suppress(KubeError):  # It only adds the name.
+            live = await kube.get(write.key)
+        paths = [path for path in _paths(write.change) if path != _STAMP] or [("spec",)]
+        fields = ", ".join(".".join(path) for path in paths[:MOST_NAMED_FIELDS])
+        message = f"{_rival(live, paths)} keeps undoing {fields} of {write.key}"
+    fix = "make that controller or webhook leave it alone, or ask Fantail for what it sets"
+    return warning(redact(f"{message}, so Fantail writes it less and less often"), reason="FieldContested", fix=fix)
+
+
+def _paths(change: Object) -> Iterator[tuple[str, ...]]:
+    for name, value in change.items():
+        below = list(_paths(value)) if isinstance(value, dict) else []
+        yield from ((name, *path) for path in below or [()])
+
+
+def _rival(live: Object | None, paths: list[tuple[str, ...]]) -> str:
+    """Kubernetes records who set a field, but neither who removed one nor what a webhook did."""
+    owners = {
+        entry.get("manager", "")
+        for entry in dig(live, "metadata", "managedFields") or []
+        for path in paths
+        if dig(entry, "fieldsV1", *(f"f:{name}" for name in path)) is not None
+    }
+    if others := sorted(owners - {OUR_MANAGER}):
+        return f"the field manager {' or '.join(others)}"
+    return "an admission webhook or another controller"
