@@ -16,6 +16,19 @@ groups:
         annotations:
           summary: No Fantail reconciler takes work.
           description: They are down, or their release or settings differ from the watcher's. Read their logs.
+      - alert: FantailWatchStale
+        expr: max by (kind) (fantail_watch_age_seconds) > 120
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A Fantail watcher has lost sight of the kind {{ $labels.kind }}.
+          description: The API server refuses its watch, or the watch has gone silent. The watcher's log says which.
+      - alert: FantailDestructionsStopped
+        expr: sum(increase(fantail_destructions_stopped_total[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Fantail has stopped deleting what no user's action explains.
+          description: "`fantail go-ahead` lists what is held. Find the cause before you let it through."
       - alert: FantailQueueSlow
         expr: >-
           histogram_quantile(0.9, sum by (le) (rate(fantail_queue_wait_seconds_bucket{priority=~"urgent|edit"}[5m]))) > 5

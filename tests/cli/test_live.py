@@ -104,6 +104,9 @@ async def test_plan_shows_what_a_stopped_operator_has_left_undone_and_nothing_wr
     assert "Service shop/till" in found["Orphaned children"]
     assert (len(world.writes()), len(world.tailnet_writes())) == before
 
+    await world.operator.restart(FANTAIL_ORPHAN_GRACE_SECONDS="0")
+    await world.until("the orphans have gone", lambda: not world.children("Secret", "till"))
+
 
 async def test_settings_and_credentials_come_from_the_official_deployment(world):
     await world.apply(balancer("till"))

@@ -137,7 +137,7 @@ async def test_a_key_that_cannot_be_stored_is_revoked(world, refused):
     await world.quiet(1)  # Admission reads its own cache.
     await world.apply(balancer())
     await world.explains("Service", "shop/till", "failed calling webhook")
-    await world.until("it has tried again", lambda: len(world.tailnet.minted) > 1)
+    await world.until("it has tried again", lambda: world.operator.output().count("a run failed") > 2)
     await world.delete("ValidatingWebhookConfiguration", "down")
     await world.until("it is served", lambda: world.address("Service", "shop/till"))
     assert not world.tailnet.unused_keys

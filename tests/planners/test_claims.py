@@ -7,7 +7,7 @@ import pytest
 
 from fantail.objects import key_of
 from fantail.problems import Severity
-from fantail.steps import AssertUnchanged, Delete, DeleteService, Ensure, Patch, PutService
+from fantail.steps import AssertUnchanged, Delete, Destroy, Ensure, Patch, PutService
 from fantail_cli.verdicts import has_effect
 from fantail_kinds import tasks
 from fantail_sandbox.manifests import DOORS, backend, balancer, ingress, resource
@@ -49,7 +49,7 @@ async def test_the_order_is_finalizer_claim_tailnet_addresses_and_then_the_rever
     assert (memory.leads_to("pay"), memory.address("Service", "shop/till")) == (["shop/till"], "pay")
 
     await memory.delete("Service", "shop/till")
-    assert await effects(memory, TILL) == [AssertUnchanged, DeleteService, Delete, Patch]
+    assert await effects(memory, TILL) == [AssertUnchanged, Destroy, Delete, Patch]
     assert [step.if_unchanged for step in (await memory.plan(TILL)).steps if isinstance(step, Delete)] == [True]
     await memory.settle()
     assert (memory.claims(), memory.tailnet.services, memory.file("doors-ingress-config", "ingress-config.json")) == (
@@ -222,6 +222,7 @@ async def test_a_member_that_went_with_its_claim_leaks_nothing(with_group):
     await memory.run(GROUP)
     assert (memory.claims(), len(memory.tailnet.services)) == ({"pay": "/doors", "front": "/doors"}, 2)
     await memory.settle()
+    await memory.wait(memory.settings.orphan_grace_seconds)
     assert (memory.claims(), memory.tailnet.services) == ({}, {})
 
 

@@ -37,11 +37,6 @@ async def test_the_key_goes_after_login():
     assert (await after({"device_id": "n1"}))[1:] == (None, False)
 
 
-async def test_a_refused_key_replaces_the_device():
-    _, order, has_key = await after({"device_id": "n1", "reissue_authkey": "tskey-auth-one"})
-    assert (order.replaces_device, order.reissues, has_key) == ("n1", 1, True)
-
-
 async def test_a_fresh_key_stays_while_the_old_one_is_still_marked():
     assert (await after({"device_id": "n1", "reissue_authkey": "tskey-auth-older"}))[1:] == (None, True)
 

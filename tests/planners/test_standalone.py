@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fantail import validation
 from fantail.objects import Key
-from fantail.steps import AssertUnchanged, Delete, LogOut
+from fantail.steps import AssertUnchanged, Delete, DeleteSecret, Destroy, LogOut, RevokeUnusedKey
 from fantail_reconciler.proxies.standalone import child_name
 from fantail_sandbox.manifests import backend, balancer, egress, ingress, resource
 from planners.desk import NOW, TILL, Desk, file, made, one, steps
@@ -59,7 +59,8 @@ async def test_cleanup_stops_the_pod_before_it_touches_the_device():
     assert first.steps[1].foreground
 
     desk.cache.put(Key("StatefulSet", "tailscale", child_name(TILL)), "2", None)
-    assert [type(step) for step in (await desk.plan(TILL)).steps] == [AssertUnchanged, LogOut, Delete, Delete]
+    order = [type(step.action if isinstance(step, Destroy) else step) for step in (await desk.plan(TILL)).steps]
+    assert order == [AssertUnchanged, LogOut, RevokeUnusedKey, Delete, DeleteSecret]
 
 
 async def test_funnel_with_a_redirect_leaves_port_80_private():

@@ -142,7 +142,7 @@ async def test_members_removed_by_force_are_cleaned_up(world):
     for kind, where in forced:
         await world.edit(kind, where, "{metadata: {finalizers: null}}")
         await world.delete(kind, where)
-    await world.operator.restart()
+    await world.operator.restart(FANTAIL_ORPHAN_GRACE_SECONDS="1")
     await world.until(
         "they leave nothing", lambda: not world.tailnet.services and world.device_names() == ["doors-0", "doors-1"]
     )

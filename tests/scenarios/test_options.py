@@ -143,7 +143,11 @@ async def test_gates_open_once_a_replica_serves_and_go_with_the_option(world):
             not any("readinessGates" in found["spec"]["template"]["spec"] for found in world.children("StatefulSet"))
         ),
     )
-    assert await budgets() == []
+
+    async def has_no_budget():
+        return not await budgets()
+
+    await world.until("the budgets go", has_no_budget)
 
 
 async def test_a_bad_image_stops_after_one_batch_and_a_good_one_reaches_all(world):

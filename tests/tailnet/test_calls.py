@@ -102,7 +102,8 @@ async def test_what_is_missing_is_absent_deleted_and_tagged(tailnet: TailnetClie
     await tailnet.delete_device("n1")
     await tailnet.set_tags("n1", ["tag:k8s"])
     assert await tailnet.get_service("svc:web") is None
-    await tailnet.delete_service("svc:web")
+    with pytest.raises(Refused, match="scope"):  # A 404 is also the answer to credentials that lack it.
+        await tailnet.delete_service("svc:web")
 
     assert [(seen.method, seen.path) for seen in server.seen[1:]] == calls
     assert server.calls_to(f"{DEVICE}/tags")[0].json == {"tags": ["tag:k8s"]}

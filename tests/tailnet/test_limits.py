@@ -5,7 +5,7 @@ from functools import partial
 import anyio
 import pytest
 
-from fantail.tailnet.breaker import RetryAfterBreaker
+from fantail.tailnet.breaker import Breaker
 from fantail.tailnet.client import TailnetClient
 from fantail.tailnet.errors import RateLimited, Unavailable
 from fantail.tailnet.rate_limiter import RateLimiter
@@ -125,7 +125,7 @@ async def test_a_late_success_does_not_end_a_pause(tailnet: TailnetClient, serve
 
 
 async def test_a_cancelled_probe_is_replaced_by_exactly_one(clock: Clock) -> None:
-    breaker = RetryAfterBreaker(clock)
+    breaker = Breaker(clock)
     breaker.shut(seconds=0, status=429, reason="429")
     inside: list[anyio.CancelScope] = []
 

@@ -124,6 +124,7 @@ async def test_no_key_or_credential_is_in_any_message_span_log_or_event(bare_wor
 
         world.api.hook = quoting
         world.nodes.running = False  # A running proxy would clear the marker, perhaps before any run had read it.
+        world.api.tailnets["second"].devices.clear()  # A valid device would get no new key.
         copied = {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": planted["applied"]}}
         for secret in world.children("Secret"):
             field = "tls.key" if secret["type"] == "kubernetes.io/tls" else "reissue_authkey"

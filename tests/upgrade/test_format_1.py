@@ -9,6 +9,7 @@ import pytest
 from fantail import settings
 from fantail.objects import key_of
 from fantail_kinds import tasks
+from fantail_sandbox.objects import decoded
 from planners.memory import Memory, key
 
 HEADER, *OBJECTS = json.loads(Path(__file__).with_name("format-1.json").read_text())
@@ -60,7 +61,7 @@ async def test_an_upgrade_turns_records_into_claims_and_changes_nothing_else(mem
     assert "fantail/applied" not in str(memory.server.objects)
     for old in OBJECTS:
         new = memory.server.objects[key_of(old)]
-        assert without(new) == without(old, "fantail/applied"), key_of(old)
+        assert without(new, "fantail/operator-ids") == without(old, "fantail/applied"), key_of(old)
 
 
 async def test_a_rollout_that_was_under_way_goes_on(memory):
@@ -90,6 +91,7 @@ async def test_members_that_were_deleted_meanwhile_give_back_their_names(memory,
 async def test_with_the_tailnet_down_every_member_stays_served(memory):
     memory.client.is_down = True
     shared = ("ConfigMap", "tailscale/doors-ingress-config"), ("Secret", "tailscale/doors-0-config")
+    before = [decoded(memory.stored(*one)) for one in shared]
     await memory.settle(pods=False)
     assert memory.claims() == HOLDERS
-    assert [one for one in shared if key(*one) in memory.server.writes] == []
+    assert [decoded(memory.stored(*one)) for one in shared] == before

@@ -48,11 +48,14 @@ class Cache:
         self._index: dict[str, list[_Item]] = {}
         self._progress: dict[str, int] = {}  # By kind, the newest resourceVersion seen.
         self._removals: dict[Key, None] = {}  # The oldest first.
+        self._newest_child: dict[Key, int] = {}  # By a parent's removal key, the version at which it appeared.
         self.woken: Counter[Key] = Counter()  # The keys that some object wakes, and by how many.
 
     def put(self, key: Key, version: str, projection: Projection | None) -> Delta:
         """Store an object, or forget it if there is no projection."""
         self._progress[key.kind] = max(self._progress.get(key.kind, 0), version_number(version))
+        if key.kind == markers.REMOVED and self._newest_child.get(key, 0) > version_number(version):
+            projection = None  # The child's watch was ahead of its parent's.
         parts, wakes, carries_traffic = projection or _NOTHING
         old = self._entries.pop(key, _ABSENT)
         delta = Delta(set(), set(), urgent=old.carries_traffic and not carries_traffic)
@@ -104,6 +107,7 @@ class Cache:
     def _void_removals(self, parents: tuple[Key, ...], version: str, delta: Delta) -> None:
         """A child that appears after its parent's removal is being restored, and the removal says nothing of it."""
         for key in map(markers.removal_key, parents):
+            self._newest_child[key] = max(self._newest_child.get(key, 0), version_number(version))
             removal = self._entries.get(key)
             if removal and version_number(version) > version_number(removal.version):
                 delta.terms.update(self.put(key, "", None).terms)
@@ -134,3 +138,4 @@ class Cache:
             for key in before:
                 if not self.woken[key]:
                     del self.woken[key]
+                    self._newest_child.pop(markers.removal_key(key), None)

@@ -11,7 +11,7 @@ import anyio
 from fantail.index import Projection
 from fantail.kube.client import WATCH_SLACK, Kube
 from fantail.kube.errors import Expired, KubeError, NotFound
-from fantail.objects import Key, Object, key_of, uid_of, version_number
+from fantail.objects import Key, Object, key_of, uid_of
 from fantail.settings import ProxySettings
 from fantail.telemetry import log
 from fantail_kinds.views import KindOff
@@ -38,7 +38,6 @@ class Reflector:
         self._selectors = {name: value for name, value in selectors.items() if value}
         self._uids: dict[Key, str] = {}  # Of the objects that it has stored.
         self._version = ""
-        self._newest = 0  # Lower versions than this mean that etcd was restored.
         self._relist_at = -math.inf
         self._watching = anyio.CancelScope()
         self._was_listed = False
@@ -117,9 +116,10 @@ class Reflector:
             for obj in page:
                 self._store(obj)
                 gone.discard(key_of(obj))
-        for key in gone:
-            self._forget(key, version, was_deleted=version_number(version) >= self._newest)
-        self._version, self._newest = version, version_number(version)
+        for key in gone:  # Nobody saw these go, and etcd may have been restored, so they get no mark of removal.
+            del self._uids[key]
+            self._sink(key, version, None)
+        self._version = version
         self._relist_at = time.monotonic() + RELIST_SECONDS * random.uniform(1, 2)
         self._sink(*markers.served(kind, True))
         self._was_listed = True
@@ -142,9 +142,8 @@ class Reflector:
 
     def _apply(self, change: str, obj: Object) -> None:
         self._version = obj["metadata"]["resourceVersion"]
-        self._newest = version_number(self._version)
         if change == "DELETED":
-            self._forget(key_of(obj), self._version, was_deleted=True)
+            self._remove(key_of(obj), self._version)
         elif change != "BOOKMARK":
             self._store(obj)
 
@@ -160,8 +159,8 @@ class Reflector:
             self._uids[key] = uid_of(obj) if key in projection.wakes else ""  # Only a parent's is ever needed.
         self._sink(key, obj["metadata"]["resourceVersion"], projection)
 
-    def _forget(self, key: Key, version: str, *, was_deleted: bool) -> None:
-        if (uid := self._uids.pop(key, "")) and was_deleted:
+    def _remove(self, key: Key, version: str) -> None:
+        if uid := self._uids.pop(key, ""):
             for marker in markers.removed(key, uid, version):
                 self._sink(*marker)
         self._sink(key, version, None)

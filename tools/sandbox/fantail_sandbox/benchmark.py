@@ -20,6 +20,8 @@ from fantail_sandbox.world import World, open_world
 
 API_LATENCY = 0.1  # An assumed round trip to the Tailscale API.
 LIMIT = 900.0
+# As between Pods, the standby then cannot see that the holder of the Lease has died.
+OWN_PID_NAMESPACE = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
 class Cost(NamedTuple):
@@ -184,7 +186,9 @@ async def failover() -> None:
             waits = []
             for attempt in range(3):
                 await world.operator.split()
-                world.operator.add("watcher")
+                standby = world.operator.add("watcher")
+                standby.command[:0] = OWN_PID_NAMESPACE
+                standby.start()
                 await world.quiet(4)
                 active, began = world.operator["watcher"], time.monotonic()
                 if fault == "SIGTERM":

@@ -47,9 +47,20 @@ def is_claim(obj: Object) -> bool:
     return "fantail/claim" in labels(obj) and obj["metadata"].get("namespace") == NAMESPACE
 
 
+def is_device_record(obj: Object) -> bool:
+    return "fantail/device-record" in labels(obj) and obj["metadata"].get("namespace") == NAMESPACE
+
+
 def is_made(obj: Object) -> bool:
     """Whether it must go once the users' objects have."""
-    return is_child(obj) or is_claim(obj) or obj["kind"] == "Pod"
+    return is_child(obj) or is_claim(obj) or is_device_record(obj) or obj["kind"] == "Pod"
+
+
+def backed_up(obj: Object) -> Object:
+    """As a backup tool would create it again: without its identity, owners and status."""
+    kept = ("name", "namespace", "labels", "annotations", "finalizers")
+    metadata = {field: value for field, value in obj["metadata"].items() if field in kept}
+    return {field: value for field, value in obj.items() if field != "status"} | {"metadata": metadata}
 
 
 def decoded(obj: Object) -> dict[str, str]:

@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import AsyncIterator
 
+from fantail import well_known
 from fantail_sandbox.cluster import Refused
 from fantail_sandbox.furniture import furnish
-from fantail_sandbox.objects import Object, is_made, labels, ref
+from fantail_sandbox.objects import NAMESPACE, Object, is_made, labels, ref
 from fantail_sandbox.waiting import until
 from fantail_sandbox.world import World
 
@@ -87,5 +88,7 @@ async def _sweep(world: World) -> None:
         world.operator.kill()
         await until("the last scenario's objects have gone", removed)
     world.applied.clear()
+    for record in (well_known.LEDGER, well_known.PRINCIPALS):
+        await world.delete("ConfigMap", f"{NAMESPACE}/{record}")
     for namespace in {event["metadata"]["namespace"] for event in world.mirror.objects["Event"].values()}:
         await world.delete("Event", f"{namespace}/")

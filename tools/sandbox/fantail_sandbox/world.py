@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from fantail_sandbox.cluster import Refused
 from fantail_sandbox.objects import Object, is_made, ref
 from fantail_sandbox.observer import Observer
 from fantail_sandbox.proxies import NODE_KEY
@@ -64,6 +65,27 @@ class World(Observer):
 
     async def delete(self, kind: str, where: str, **options: Any) -> None:
         await self.cluster.delete(kind, where, **options)
+
+    async def force_delete(self, kind: str, where: str) -> None:
+        """Delete, and remove the finalizers that hold it."""
+        await self.delete(kind, where)
+        try:
+            await self.cluster.patch(kind, where, {"metadata": {"finalizers": None}})
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+
+    async def set_served(self, kind: str, is_served: bool) -> None:
+        """Turn one of our CRDs off or on. Its objects stay in etcd."""
+        crd = self.cluster.path("CustomResourceDefinition", f"{self.cluster.kinds[kind].plural}.tailscale.com")
+        change = [{"op": "replace", "path": "/spec/versions/0/served", "value": is_served}]
+        await self.cluster.request("PATCH", crd, change, "application/json-patch+json")
+
+        async def has_effect() -> bool:
+            async with self.cluster.http.get(self.cluster.path(kind)) as reply:
+                return reply.status == (200 if is_served else 404)
+
+        await self.until(f"the API server follows the CRD of {kind}", has_effect)
 
     # Expecting. Each raises SandboxError, with the end of the operator's log.
 

@@ -82,7 +82,7 @@ def finish_import(plan: Plan, seen: Membership) -> None:
             plan.steps += state.repair()
     if seen.import_failure:
         plan.retry = True
-    else:
+    elif not _awaiting_handover(seen):  # Until then the record is all that ties it to those names.
         plan.patch({"metadata": {"annotations": {well_known.APPLIED: None}}})
 
 
@@ -104,11 +104,16 @@ def _release_all(plan: Plan, seen: Membership) -> Problem | None:
     if seen.import_failure:
         return seen.import_failure
     member = seen.request.member
-    for state in seen.names.values():  # Its group may have been quicker to find a name that has no claim.
-        is_abandoned = state.owner and state.owner.kind == tasks.ABANDONED_CLAIMS
-        if is_abandoned and member and member.has_finalizer and state.name.hostname in member.hostnames:
-            return waiting(f"waiting for the hostname {state.name.hostname} to be released")
+    if member and member.has_finalizer and (names := _awaiting_handover(seen)):
+        return waiting(f"waiting for the hostname {names[0]} to be released")
     return _release(plan, seen)
+
+
+def _awaiting_handover(seen: Membership) -> list[str]:
+    """Its group may have been quicker to find a name of its that had no claim."""
+    own = seen.request.member.hostnames if seen.request.member else ()
+    abandoned = [state for state in seen.names.values() if state.owner and state.owner.kind == tasks.ABANDONED_CLAIMS]
+    return [state.name.hostname for state in abandoned if state.name.hostname in own]
 
 
 def _release(plan: Plan, seen: Membership, kept_domain: str = "") -> Problem | None:

@@ -1,7 +1,6 @@
 """Runs the faults, and then checks every guarantee."""
 
 import argparse
-import contextlib
 import random
 import statistics
 import sys
@@ -15,45 +14,28 @@ from fantail.steps import KEY_LIFETIME
 from fantail_sandbox.chaos import overlaps
 from fantail_sandbox.chaos.faults import Faults
 from fantail_sandbox.chaos.relay import Relay
-from fantail_sandbox.cluster import UNREACHABLE, Refused
-from fantail_sandbox.model import KINDS, PLACES, SETTING, Model, Shape, Slot
+from fantail_sandbox.chaos.users import Users
+from fantail_sandbox.door import open_door
+from fantail_sandbox.model import KINDS, SETTING
 from fantail_sandbox.processes import LOOPBACK
 from fantail_sandbox.waiting import SandboxError, background, until_signalled
 from fantail_sandbox.world import World, open_world
 
-EDIT_SECONDS = 0.5
 SETTLE_SECONDS = 240
 ALLOWED_GROWTH = 1.10
-SETTINGS = {"OPERATOR_LOGGING": "debug", "FANTAIL_AUDIT_SECONDS": "30"}
+SETTINGS = {
+    "OPERATOR_LOGGING": "debug",
+    "FANTAIL_AUDIT_SECONDS": "30",
+    "FANTAIL_WATCH_SECONDS": "4",
+    "FANTAIL_ORPHAN_GRACE_SECONDS": "60",
+}
 
 
 class Chaos:
-    def __init__(self, world: World, objects: int, seed: int) -> None:
-        self.world, self.model, self.chance = world, Model(world), random.Random(seed)
-        self.slots = [Slot(sort, number) for sort in KINDS for number in range(objects // len(KINDS))]
-        self.edits = 0
-        self.is_editing = True
+    def __init__(self, world: World, users: Users, chance: random.Random) -> None:
+        self.world, self.model, self.sentinel, self.chance = world, users.model, users.sentinel, chance
         self.done: Counter[str] = Counter()
         self.memory: dict[str, list[float]] = defaultdict(list)
-
-    def shape(self, slot: Slot) -> Shape:
-        pick = self.chance.choice
-        return Shape(pick(PLACES[slot.sort]), pick([0, 1]), pick(["tag:a", "tag:b"]))
-
-    async def edit_steadily(self) -> None:
-        while self.is_editing:
-            slot = self.chance.choice(self.slots)
-            shape = None if self.chance.random() < 0.15 else self.shape(slot)
-            while not await self._try(slot, shape):  # The outcome is unknown, so the same edit is made again.
-                await anyio.sleep(EDIT_SECONDS)
-            self.edits += 1
-            await anyio.sleep(EDIT_SECONDS)
-
-    async def _try(self, slot: Slot, shape: Shape | None) -> bool:
-        with contextlib.suppress(*UNREACHABLE, Refused, SandboxError):
-            await self.model.set(slot, shape)
-            return True
-        return False
 
     async def disturb(self, faults: Faults, seconds: float) -> None:
         """Processes are killed only in the first half, so that the second can show whether their memory grows."""
@@ -67,8 +49,13 @@ class Chaos:
             self.done[name] += 1
             await anyio.sleep(self.chance.uniform(1, 5))
             self.world.operator.check()
+            self.check_losses()
             for process in self.world.operator.processes.values() if elapsed > seconds / 2 else ():
                 self.memory[process.name].append(process.family()[0].memory_info().rss / 2**20)
+
+    def check_losses(self) -> None:
+        if self.sentinel.losses:
+            raise self.world.operator.failure(f"a living object lost {self.sentinel.losses[:5]}")
 
     async def converge(self, what: str) -> None:
         try:
@@ -92,6 +79,8 @@ class Chaos:
         if found := overlaps.overlaps(runs, faults.freezes):
             raise SandboxError(f"runs overlapped: {found[:5]}")
         print(f"No overlap in {sum(map(len, runs.values())):,} runs, and no write after a restart.")
+        self.check_losses()
+        print(f"Of {self.sentinel.deletions} devices, certificates and Tailscale Services deleted, none was wanted.")
         lost = world.tailnet.unused_keys
         if any(key["expirySeconds"] > KEY_LIFETIME for key in lost.values()):
             raise SandboxError("a lost auth key lives longer than a day")
@@ -112,22 +101,29 @@ class Chaos:
 
 
 async def run(minutes: float, objects: int, seed: int) -> int:
-    async with until_signalled(), open_world() as world, background() as tasks:
-        chaos, relay = Chaos(world, objects, seed), Relay(urlsplit(world.operator.nats_url).port or 0)
-        await world.operator.split("watcher", "reconciler", **SETTINGS)
+    async with (
+        until_signalled(),
+        open_world() as world,
+        open_door(world.control_plane) as door,
+        open_door(world.control_plane, "side-door") as side_door,
+        background() as tasks,
+    ):
+        chance, relay = random.Random(seed), Relay(urlsplit(world.operator.nats_url).port or 0)
+        users = Users(world, objects, chance)
+        chaos = Chaos(world, users, chance)
+        await world.operator.split("reconciler", KUBECONFIG=door.kubeconfig, **SETTINGS)
+        standby = world.operator.add("watcher", KUBECONFIG=side_door.kubeconfig)
         world.operator.add("reconciler", FANTAIL_NATS_URL=f"nats://{LOOPBACK}:{await tasks.start(relay.serve)}")
         await world.apply(*SETTING)
-        for slot in chaos.slots:
-            await chaos.model.set(slot, chaos.shape(slot))
+        await users.create_all()
         await chaos.converge("the first objects are served")
-        faults = Faults(world, relay, chaos.chance)
-        async with anyio.create_task_group() as editor:
-            editor.start_soon(chaos.edit_steadily)
-            await chaos.disturb(faults, minutes * 60)
-            chaos.is_editing = False
+        faults = Faults(world, users, relay, {"watcher": door, standby.name: side_door}, chance)
+        tasks.start_soon(users.edit_steadily)
+        await chaos.disturb(faults, minutes * 60)
+        await users.stop()
         expired = world.operator.output().count("a watch expired")
         print(
-            f"{chaos.done.total()} faults of {len(chaos.done)} kinds, {chaos.edits:,} edits, {expired} expired watches."
+            f"{chaos.done.total()} faults of {len(chaos.done)} kinds, {users.edits:,} edits, {expired} expired watches."
         )
         await chaos.verify(faults)
         chaos.check_memory()
