@@ -24,3 +24,10 @@ async def as_json(world, *arguments, **more):
     result = await against(world, *arguments, "-o", "json", **more)
     assert result.stdout, result.stderr
     return json.loads(result.stdout)
+
+
+async def checks(world, **more):
+    found = {}
+    for check in (await as_json(world, "doctor", **more))["checks"]:
+        found[check["check"]] = f"{found.get(check['check'], '')}{check['state']}: {check['detail']}\n"
+    return found

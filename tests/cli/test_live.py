@@ -6,7 +6,10 @@ import sys
 import anyio
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from cli.shell import against, as_json
+from cli.shell import against, as_json, checks
+from fantail.plan import Controller
+from fantail_kinds import tasks
+from fantail_reconciler.controllers import CONTROLLERS
 from fantail_sandbox.manifests import balancer, resource, second_tailnet
 from fantail_sandbox.world import SECRETS
 
@@ -19,13 +22,6 @@ def deployment(name, image, variables, **pod):
     template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container], **pod}}
     spec = {"replicas": 0, "selector": {"matchLabels": {"app": name}}, "template": template}
     return {"kind": "Deployment", "metadata": {"name": name, "namespace": "tailscale"}, "spec": spec}
-
-
-async def checks(world, **more):
-    found = {}
-    for check in (await as_json(world, "doctor", **more))["checks"]:
-        found[check["check"]] = f"{found.get(check['check'], '')}{check['state']}: {check['detail']}\n"
-    return found
 
 
 async def test_status_lists_readiness_addresses_and_waits(world):
@@ -151,3 +147,11 @@ async def test_doctor_finds_what_is_wrong_with_an_installation(world, tmp_path, 
     (tmp_path / "secret").write_text("wrong")
     found = await checks(world, credentials=True, CLIENT_SECRET_FILE=str(tmp_path / "secret"))
     assert found["Credentials"].startswith("failed")
+
+
+async def test_doctor_names_a_task_that_cannot_be_planned(world, monkeypatch):
+    observe = CONTROLLERS[tasks.INSTALLATION.kind].observe
+    monkeypatch.setitem(CONTROLLERS, tasks.INSTALLATION.kind, Controller(observe, lambda seen: 1 / 0))
+    found = (await checks(world))["Tasks"]
+    assert found.startswith("failed")
+    assert "ZeroDivisionError" in found

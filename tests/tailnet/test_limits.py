@@ -5,9 +5,10 @@ from functools import partial
 import anyio
 import pytest
 
-from fantail.tailnet.breaker import Breaker
+from fantail.tailnet import bulkhead
+from fantail.tailnet.breaker import SILENT_PAUSE, Breaker
 from fantail.tailnet.client import TailnetClient
-from fantail.tailnet.errors import RateLimited, Unavailable
+from fantail.tailnet.errors import RateLimited, TimedOut, Unavailable
 from fantail.tailnet.rate_limiter import RateLimiter
 from tailnet.standin import (
     DEVICE,
@@ -180,3 +181,36 @@ async def test_clients_share_a_budget_for_tokens_too(connect: Connect, server: S
     for _ in range(2):
         await connect(limiter=limiter).list_devices()
     assert (len(server.seen), clock.now - start) == (4, 3)
+
+
+async def test_a_server_that_stops_answering_gets_one_probe_at_a_time(clock: Clock) -> None:
+    breaker = Breaker(clock)
+
+    async def call(error=None) -> None:
+        async with breaker.admit("call"):
+            if error:
+                raise error
+
+    with pytest.raises(TimedOut):
+        await call(TimedOut("no answer"))
+    with pytest.raises(Unavailable, match="stopped answering"):
+        await call()
+    clock.now += SILENT_PAUSE
+    async with breaker.admit("probe"):
+        with pytest.raises(Unavailable, match="stopped answering"):
+            await call()
+    await call()
+
+
+async def test_callers_wait_behind_calls_that_end_but_not_behind_those_that_hang(monkeypatch) -> None:
+    places = bulkhead.Bulkhead(1)
+
+    async def call() -> None:
+        async with places.admit("call"):
+            await anyio.lowlevel.checkpoint()
+
+    assert await together(20, call) == [None] * 20
+    monkeypatch.setattr(bulkhead, "SILENCE_SECONDS", 0.01)
+    async with places.admit("hanging"):
+        with pytest.raises(Unavailable, match="no answer to the calls before"):
+            await call()

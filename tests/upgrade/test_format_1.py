@@ -61,7 +61,8 @@ async def test_an_upgrade_turns_records_into_claims_and_changes_nothing_else(mem
     assert "fantail/applied" not in str(memory.server.objects)
     for old in OBJECTS:
         new = memory.server.objects[key_of(old)]
-        assert without(new, "fantail/operator-ids") == without(old, "fantail/applied"), key_of(old)
+        added = ["fantail/operator-ids"] if key_of(old).name.endswith("-ingress-config") else []
+        assert without(new, *added) == without(old, "fantail/applied"), key_of(old)
 
 
 async def test_a_rollout_that_was_under_way_goes_on(memory):

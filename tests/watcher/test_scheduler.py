@@ -5,6 +5,7 @@ from fantail.messages import Done
 from fantail.objects import Key
 from fantail_watcher.cache import Cache
 from fantail_watcher.causes import Cause
+from fantail_watcher.contests import Contests
 from fantail_watcher.scheduler import Priority, Scheduler
 
 A, B, SECRET = Key("Connector", "", "a"), Key("Connector", "", "b"), Key("Secret", "tailscale", "s")
@@ -120,3 +121,33 @@ def test_a_key_that_nothing_wakes_is_forgotten(bench):
     bench.running(gone)
     bench.finish(gone)
     assert gone not in bench.scheduler.states
+
+
+def test_the_echo_of_a_failed_runs_write_does_not_shorten_its_backoff(bench):
+    bench.running()
+    waits = []
+    for version in map(str, range(10, 15)):
+        bench.cache.put(A, version, Projection({WHOLE: Part({}, ())}))
+        bench.finish(A, "failed", wrote=[(A, version)])
+        bench.scheduler.wake(A, Priority.EDIT, Cause(A, version))
+        began = bench.now
+        while not bench.take():
+            pass
+        waits.append(bench.now - began)
+    assert waits == pytest.approx([0.1, 0.2, 0.4, 0.8, 1.6], abs=0.02)
+
+
+def test_a_write_that_is_undone_again_and_again_waits_longer_each_time():
+    contests, now, pauses = Contests(), 0, []
+    for _ in range(12):
+        contests.note(A, {"StatefulSet a": ["replicas"]}, now)
+        pauses.append(contests.pauses(A, now).get("replicas", 0))
+        now += pauses[-1]
+    assert pauses == [0, 0, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]
+
+
+def test_edits_back_and_forth_are_no_contest():
+    contests = Contests()
+    for now, write in enumerate(["up", "down"] * 5):
+        contests.note(A, {"StatefulSet a": [write]}, now)
+        assert contests.pauses(A, now) == {}

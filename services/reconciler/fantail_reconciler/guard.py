@@ -14,7 +14,7 @@ from fantail_reconciler import children, orphans
 from fantail_reconciler.context import RunContext
 
 
-class Unknown(NamedTuple):
+class Unknown:
     """Its kind cannot be watched."""
 
 
