@@ -12,6 +12,7 @@ from fantail_sandbox.waiting import background
 pytestmark = pytest.mark.faults
 
 MERGE_PATCH = "application/merge-patch+json"
+FAR = "{exitNode: true, tailnet: second}"
 
 
 async def test_a_field_that_another_controller_keeps_undoing_is_named_with_its_manager(world):
@@ -38,17 +39,18 @@ async def test_a_tailnet_that_hangs_leaves_slots_for_the_others(world):
     """Were all slots taken, the healthy Service would wait until some call to the other tailnet had timed out."""
     async with open_tailnet_api(Listen()) as far:
         await world.operator.up(FANTAIL_SLOTS="8")
-        await world.apply(second_tailnet(far.url))
-        await world.until("the Tailnet is ready", lambda: world.holds("Tailnet", "second", "TailnetReady"))
+        world.nodes.running = False
+        await world.apply(second_tailnet(far.url), resource("Connector", "first", FAR))
+        await world.until("the Tailnet is in use", lambda: far.tailnets["second"].minted)
         hanging, release = [], anyio.Event()
 
         async def hang(call):
             hanging.append(call)
             await release.wait()
 
-        far.hook, world.nodes.running = hang, False
+        far.hook = hang
         names = [f"far{n}" for n in range(40)]
-        await world.apply(*(resource("Connector", name, "{exitNode: true, tailnet: second}") for name in names))
+        await world.apply(*(resource("Connector", name, FAR) for name in names))
         await world.until("calls hang", lambda: len(hanging) >= 6)
         await world.apply(balancer())
         await world.until("the healthy tailnet's Service has its proxy", lambda: world.children("StatefulSet", "till"))

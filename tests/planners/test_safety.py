@@ -70,6 +70,19 @@ async def test_a_restore_that_brings_secrets_first_keeps_everything(kinds):
     assert "fantail/orphaned" not in str(new.server.objects)
 
 
+async def test_a_restore_that_brings_parents_first_makes_new_devices_and_deletes_none():
+    old = await settled(OFFICE, DOORS, backend(), *MEMBERS)
+    new = await restored_without_parents(old, lambda obj: obj["metadata"]["name"] == "fantail-identity")
+    await new.apply(OFFICE, DOORS, backend(), *MEMBERS)
+    await new.settle()
+    for obj in of_kind(old, "Secret"):
+        if key_of(obj) not in new.server.objects:  # Velero skips what exists.
+            await new.server.create(backed_up(obj))
+    await new.wait(2 * GRACE)
+    assert {"office-connector", "office-connector-1"} <= set(new.device_names())
+    assert (new.leads_to("front"), deletions(new)) == (["shop/cart"], [])
+
+
 async def test_orphans_go_once_the_grace_period_is_over_and_an_event_says_why():
     old = await settled(*EVERYTHING)
     new = await restored_without_parents(old, lambda obj: obj["kind"] in ("Secret", "ConfigMap"))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 import anyio
 import msgspec
@@ -21,6 +21,7 @@ from fantail_kinds.parents import parent_of
 from fantail_kinds.views import ProxySecret
 
 RECHECK_SECONDS = 5.0  # Between two listings for the same refused credentials.
+PATIENCE_SECONDS = 2.0  # For another run's check. If that hangs, the client's own limits must get their say.
 
 
 class Principals(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -51,7 +52,9 @@ class Verifier:
     async def verified(self, view: View, tailnet: str, client: TailnetClient) -> TailnetClient:
         """The client, bound to the credentials that were checked. Raises `OtherTailnet` if they fail that."""
         principal = await client.principal()
-        async with self._locks[tailnet]:
+        async with AsyncExitStack() as turn:
+            with anyio.move_on_after(PATIENCE_SECONDS):
+                await turn.enter_async_context(self._locks[tailnet])
             if self._verified.get(tailnet, ())[:2] != (client, principal):
                 bound = client.only_as(principal)
                 await self._check(view, tailnet, bound, principal)

@@ -63,8 +63,11 @@ async def explain(kube: Kube, write: Write) -> Problem:
         with suppress(KubeError):  # It only adds the name.
             live = await kube.get(write.key)
         paths = [path for path in _paths(write.change) if path != _STAMP] or [("spec",)]
-        fields = ", ".join(".".join(path) for path in paths[:MOST_NAMED_FIELDS])
-        message = f"{_rival(live, paths)} keeps undoing {fields} of {write.key}"
+        theirs = {path: managers for path in paths if (managers := _other_managers(live, path))}
+        fields = ", ".join(".".join(path) for path in list(theirs or paths)[:MOST_NAMED_FIELDS])
+        names = " or ".join(sorted({name for managers in theirs.values() for name in managers}))
+        rival = f"the field manager {names}" if names else "an admission webhook or another controller"
+        message = f"{rival} keeps undoing {fields} of {write.key}"
     fix = "make that controller or webhook leave it alone, or ask Fantail for what it sets"
     return warning(redact(f"{message}, so Fantail writes it less and less often"), reason="FieldContested", fix=fix)
 
@@ -75,14 +78,8 @@ def _paths(change: Object) -> Iterator[tuple[str, ...]]:
         yield from ((name, *path) for path in below or [()])
 
 
-def _rival(live: Object | None, paths: list[tuple[str, ...]]) -> str:
+def _other_managers(live: Object | None, path: tuple[str, ...]) -> set[str]:
     """Kubernetes records who set a field, but neither who removed one nor what a webhook did."""
-    owners = {
-        entry.get("manager", "")
-        for entry in dig(live, "metadata", "managedFields") or []
-        for path in paths
-        if dig(entry, "fieldsV1", *(f"f:{name}" for name in path)) is not None
-    }
-    if others := sorted(owners - {OUR_MANAGER}):
-        return f"the field manager {' or '.join(others)}"
-    return "an admission webhook or another controller"
+    entries = dig(live, "metadata", "managedFields") or []
+    owning = (entry for entry in entries if dig(entry, "fieldsV1", *(f"f:{name}" for name in path)) is not None)
+    return {entry.get("manager", "") for entry in owning} - {OUR_MANAGER}

@@ -88,7 +88,6 @@ async def _sweep(world: World) -> None:
         world.operator.kill()
         await until("the last scenario's objects have gone", removed)
     world.applied.clear()
-    for record in (well_known.LEDGER, well_known.PRINCIPALS):
-        await world.delete("ConfigMap", f"{NAMESPACE}/{record}")
+    await world.delete("ConfigMap", f"{NAMESPACE}/{well_known.LEDGER}")
     for namespace in {event["metadata"]["namespace"] for event in world.mirror.objects["Event"].values()}:
         await world.delete("Event", f"{namespace}/")
