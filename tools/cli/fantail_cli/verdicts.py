@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fantail import well_known
 from fantail.apply import changes
+from fantail.kube.errors import KubeError
 from fantail.objects import Key, Object, annotations_of, dig, is_deleting
 from fantail.plan import RECONCILE_FAILED, Plan, cannot_plan
 from fantail.problems import Problem, Severity, waiting, warning
 from fantail.redaction import redact
 from fantail.steps import AssertUnchanged, Ensure, Step
+from fantail.tailnet.errors import TailnetError
 from fantail_cli.offline import OfflineCluster
 
 if TYPE_CHECKING:  # `plan -f` does without the Kubernetes client, which takes a second to import.
@@ -27,7 +29,9 @@ class Verdict(NamedTuple):
 async def planned(offline: OfflineCluster, key: Key) -> Plan:
     try:
         return await offline.plan(key)
-    except (LookupError, TypeError, ValueError, AttributeError) as error:  # One odd object must not hide the others.
+    except (KubeError, TailnetError):
+        raise
+    except Exception as error:  # One odd object must not hide the others.
         return cannot_plan(key, offline.get(key), error)
 
 
