@@ -53,6 +53,7 @@ BEYOND_THEIR_RIGHTS = [
 ]
 
 
+@pytest.mark.journeys
 async def test_a_whole_cluster_is_served_with_least_privilege() -> None:
     async with open_installation() as site:
         world = site.world

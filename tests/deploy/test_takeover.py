@@ -5,6 +5,8 @@ import secrets
 import shutil
 from pathlib import Path
 
+import pytest
+
 from deploy.rig import CHART, RELEASE, ROOT, open_installation
 from fantail import well_known
 from fantail_kinds.registry import RESOURCES
@@ -119,6 +121,7 @@ def identities(world: World) -> set[str]:
     return found | templates | set(world.tailnet.devices)
 
 
+@pytest.mark.journeys
 async def test_taking_over_and_going_back_replace_nothing(tmp_path: Path) -> None:
     async with open_installation() as site:
         world = site.world

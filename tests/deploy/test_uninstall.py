@@ -1,6 +1,7 @@
 """`fantail uninstall`, run as an administrator would."""
 
 import anyio
+import pytest
 
 from deploy import everything
 from fantail import well_known
@@ -8,6 +9,8 @@ from fantail_sandbox.manifests import balancer
 from fantail_sandbox.objects import is_child
 from fantail_sandbox.runner import FANTAIL
 from fantail_sandbox.world import World
+
+pytestmark = pytest.mark.journeys
 
 
 async def uninstall(world: World, *flags: str) -> tuple[int, str]:

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import anyio
+import pytest
 
 from deploy.rig import RELEASE, ROOT, open_installation
 from fantail_kinds import tasks
@@ -47,6 +48,7 @@ def source_with_banner(copy):
     return environment
 
 
+@pytest.mark.journeys
 async def test_a_new_kind_needs_a_declaration_a_planner_and_the_two_lists(tmp_path):
     environment = await anyio.to_thread.run_sync(source_with_banner, tmp_path)
     assert "BannerReady" in (tmp_path / "deploy/argocd/health.yaml").read_text()

@@ -47,6 +47,7 @@ async def test_the_demo_makes_every_example_ready(tmp_path: Path) -> None:
     assert "Simulated" in demo.log.read_text()
 
 
+@pytest.mark.journeys
 async def test_the_demo_runs_as_a_module_and_saves_a_trace(tmp_path: Path) -> None:
     with command(tmp_path, "fantail_sandbox.demo", "--once", "--trace-svg", "trace.svg") as demo:
         await says(demo, "objects are Ready")
@@ -63,6 +64,7 @@ async def test_the_demo_names_a_missing_extra(tmp_path: Path, module: str) -> No
     assert demo.log.read_text() == f"fantail: the demo needs {module}; install fantail[sandbox]\n"
 
 
+@pytest.mark.journeys
 async def test_ctrl_c_on_the_demo_leaves_nothing(tmp_path: Path) -> None:
     with command(tmp_path, "fantail_cli", "demo") as demo:
         await says(demo, "export KUBECONFIG=")
