@@ -73,7 +73,8 @@ class ReadyCondition(NamedTuple):
         return Column("Status", f'.status.conditions[?(@.type == "{self.type}")].reason')
 
 
-STANDALONE_SECRETS = r"ts-.+-[0-9]{1,2}"
+# A replica's name with more after it, such as a date, is a copy's.
+STANDALONE_SECRETS = r"(?!ts-{stem}-[a-z0-9]{5}-[0-9]+-)ts-.+-[0-9]{1,2}"
 
 
 class ParentLabels(NamedTuple):
@@ -82,7 +83,7 @@ class ParentLabels(NamedTuple):
     type: str
     has_namespace: bool = False  # The official operator sets that label on a Connector's children too, empty.
     metrics_types: tuple[str, ...] = ()  # Metrics Services name it in labels of their own. We write the first.
-    secret_names: str = ".*"  # A pattern, in which `{name}` is the parent's. Under any other name, a Secret is a copy.
+    secret_names: str = ".*"  # A pattern, with the parent's `{name}` or `{stem}`. Any other Secret is a copy.
 
     def of(self, parent: Key) -> dict[str, str]:
         labels = {

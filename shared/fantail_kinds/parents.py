@@ -8,6 +8,8 @@ from fantail_kinds import tasks
 from fantail_kinds.declaration import AppLabels, ParentLabels
 from fantail_kinds.registry import RESOURCES
 
+LONGEST_STEM = 43  # A StatefulSet's name must leave room for the hash in its Pods' labels.
+
 CHILD_LABELS = {kind: one.child_labels for kind, one in RESOURCES.items() if one.child_labels} | tasks.CHILD_LABELS
 
 _PARENT_LABELS = {kind: labels for kind, labels in CHILD_LABELS.items() if isinstance(labels, ParentLabels)}
@@ -44,11 +46,17 @@ def parent_of(child: Object, proxies_namespace: str) -> Key | None:
     return None if child.get("kind") == "Secret" and _is_copy(child, parent) else parent
 
 
+def stem_of(parent: Key, length: int = LONGEST_STEM) -> str:
+    """As much of its name as goes into its children's."""
+    return parent.name[:length].replace(".", "-")
+
+
 def _is_copy(secret: Object, parent: Key) -> bool:
     """Labels come along when someone saves a Secret under another name, and that one is theirs."""
     if domain := labels_of(secret).get(well_known.DOMAIN):
         return domain != well_known.label_value(name_of(secret))
     pattern = CHILD_LABELS[parent.kind].secret_names.replace("{name}", re.escape(parent.name))
+    pattern = pattern.replace("{stem}", re.escape(stem_of(parent)))
     return not re.fullmatch(pattern, name_of(secret))
 
 

@@ -116,13 +116,14 @@ async def test_the_proxy_of_an_absent_service_stops_but_keeps_its_device():
     assert (memory.address("Service", "shop/till"), deletions(memory)) == ("shop-till", [])
 
 
-async def test_copies_of_secrets_and_records_are_left_alone_and_cost_no_device():
+@pytest.mark.parametrize("suffix", ["-backup", "-2026-12-26", "-1"])
+async def test_copies_of_secrets_and_records_are_left_alone_and_cost_no_device(suffix):
     memory = await settled(*EVERYTHING)
     before = set(memory.tailnet.devices), set(memory.tailnet.services)
     records = [obj for obj in of_kind(memory, "ConfigMap") if is_claim(obj) or is_device_record(obj)]
     copies = list(map(backed_up, [*of_kind(memory, "Secret"), *records]))
     for one in copies:
-        one["metadata"]["name"] += "-backup"
+        one["metadata"]["name"] += suffix
     copies = [await memory.server.create(one) for one in copies]
     await memory.settle()
     await memory.wait(2 * GRACE)

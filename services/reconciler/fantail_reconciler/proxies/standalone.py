@@ -10,7 +10,7 @@ from fantail.plan import Plan
 from fantail.problems import Field, Problem, most_pressing, waiting
 from fantail.proxy_secrets import tailscaled_config
 from fantail_kinds.configure import Configured
-from fantail_kinds.parents import child_labels
+from fantail_kinds.parents import child_labels, stem_of
 from fantail_reconciler.children import Children
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.proxies import (
@@ -85,7 +85,7 @@ def child_name(parent: Key, group: str = "") -> str:
     """Of the official shape, but the same every time, so that two runs cannot make two."""
     number = int(digest(to_json([*parent, group])), 16)
     suffix = "".join(_LETTERS[number // len(_LETTERS) ** place % len(_LETTERS)] for place in range(5))
-    stem = parent.name[: 54 if group else 43].replace(".", "-")
+    stem = stem_of(parent, 54) if group else stem_of(parent)
     return f"ts-{stem}-{suffix}"
 
 
