@@ -102,6 +102,7 @@ async def test_plan_shows_what_a_stopped_operator_has_left_undone_and_nothing_wr
 
     await world.operator.restart(FANTAIL_ORPHAN_GRACE_SECONDS="0")
     await world.until("the orphans have gone", lambda: not world.children("Secret", "till"))
+    await world.leaves_nothing()  # Now, since the closing check runs with the default grace period.
 
 
 async def test_settings_and_credentials_come_from_the_official_deployment(world):

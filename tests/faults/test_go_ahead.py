@@ -31,6 +31,7 @@ async def test_orphans_are_listed_then_held_at_the_limit_and_go_with_a_go_ahead(
 
     assert (await against(world, "go-ahead", "--yes", credentials=True, **settings)).exit_code == 0
     await world.until("they have gone", lambda: not world.device_names())
+    await world.leaves_nothing()  # Now, since the closing check runs with the default grace period.
 
 
 async def test_credentials_for_another_tailnet_change_nothing_in_either_until_a_go_ahead(world):

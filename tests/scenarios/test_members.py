@@ -147,3 +147,4 @@ async def test_members_removed_by_force_are_cleaned_up(world):
         "they leave nothing", lambda: not world.tailnet.services and world.device_names() == ["doors-0", "doors-1"]
     )
     await world.until("the certificate has gone", lambda: len(world.children("Role")) == 1)
+    await world.leaves_nothing()  # Now, since the closing check runs with the default grace period.
