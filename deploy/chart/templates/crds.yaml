@@ -27,7 +27,7 @@
       {{- end }}
     {{- end }}
   {{- else }}
-    {{- fail "files/crds.yaml is empty. It is a symbolic link to deploy/crds/crds.yaml; copy that file over it." }}
+    {{- fail "files/crds.yaml is missing from this copy of the chart." }}
   {{- end }}
 {{- end }}
 
