@@ -16,6 +16,7 @@ ENDPOINT_SOURCE = "fantail/endpoint-source"
 BALANCER_CLASS = "fantail/load-balancer-class"
 BALANCER_ANNOTATIONS = "fantail/load-balancer-annotations"
 ROLLOUT_BATCH = "fantail/rollout-batch"
+RESTRICTED = "fantail/restricted"  # Also on the Pod templates that follow it.
 
 NODE_ADDRESS = "fantail/external-address"  # On a Node.
 APP_PROTOCOL = "fantail/app-protocol"  # On an Ingress.
@@ -23,7 +24,7 @@ SHARED = "fantail/shared"  # On a member of an ingress group: other clusters are
 CONTROL_API = "fantail/control-api"  # On a Tailnet.
 SHARE_ACME_ACCOUNT = "tailscale.com/share-acme-account"  # On an ingress group.
 
-CLASS_OPTIONS = (ENDPOINT_SOURCE, BALANCER_CLASS, BALANCER_ANNOTATIONS, SAFE_ROLLOUTS, ROLLOUT_BATCH)
+CLASS_OPTIONS = (ENDPOINT_SOURCE, BALANCER_CLASS, BALANCER_ANNOTATIONS, SAFE_ROLLOUTS, ROLLOUT_BATCH, RESTRICTED)
 KNOWN = (*CLASS_OPTIONS, NODE_ADDRESS, APP_PROTOCOL, SHARED, CONTROL_API, SHARE_ACME_ACCOUNT)
 
 EndpointSource = Literal["", "external-ip", "internal-ip", "node-annotation", "load-balancer"]
@@ -35,6 +36,7 @@ class ClassOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     balancer_annotations: dict[str, str] = {}
     safe_rollouts: bool = False
     rollout_batch: int | None = None  # None leaves it to the setting, and 0 is all at once.
+    restricted: bool = False
 
 
 def class_options(proxy_class: Object) -> ClassOptions:
@@ -46,6 +48,7 @@ def class_options(proxy_class: Object) -> ClassOptions:
         balancer_annotations=decode_record(given.get(BALANCER_ANNOTATIONS), dict[str, str]) or {},
         safe_rollouts=given.get(SAFE_ROLLOUTS) == "true",
         rollout_batch=_batch(given.get(ROLLOUT_BATCH, "")),
+        restricted=given.get(RESTRICTED) == "true",
     )
 
 
@@ -54,6 +57,7 @@ def class_option_problems(proxy_class: Object) -> Iterator[Problem]:
     rules = {
         ENDPOINT_SOURCE: (bool(found.endpoint_source), f"one of {', '.join(get_args(EndpointSource)[1:])}"),
         SAFE_ROLLOUTS: (given.get(SAFE_ROLLOUTS) in ("true", "false"), "true or false"),
+        RESTRICTED: (given.get(RESTRICTED) in ("true", "false"), "true or false"),
         ROLLOUT_BATCH: (found.rollout_batch is not None, f"a whole number from 0 to {LARGEST_ROLLOUT_BATCH}"),
         BALANCER_ANNOTATIONS: (
             decode_record(given.get(BALANCER_ANNOTATIONS), dict[str, str]) is not None,

@@ -76,6 +76,11 @@ NODE_PORTS = Query("node-ports", views.NodePorts)  # Of every Service.
 # Children
 
 
+def restricted_workload(name: str) -> Query[bool]:
+    """It has an answer only if that StatefulSet's Pod template follows `fantail/restricted`."""
+    return Query(f"restricted {name}", bool)
+
+
 def children_of(parent: Key) -> Query[Stored]:
     """The objects whose labels name this parent, apart from its Secrets and Pods."""
     return Query(f"children {_as_labelled(parent)}", Stored)

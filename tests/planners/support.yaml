@@ -20,6 +20,7 @@ class annotations:
   fantail/load-balancer-class: {value: metal, with: &balanced {metadata: {annotations: {fantail/endpoint-source: load-balancer}}}}
   fantail/load-balancer-annotations: {value: '{"a": "b"}', with: *balanced}
   fantail/safe-rollouts: "true"
+  fantail/restricted: "true"
   fantail/rollout-batch: {value: "1", with: {spec: {statefulSet: {pod: {labels: {edition: two}}}}}}
 
 Service:

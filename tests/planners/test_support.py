@@ -53,7 +53,7 @@ COLUMNS = {  # The last of each is the one that the column is about.
     "Con": [resource("Connector", "office", "{subnetRouter: {advertiseRoutes: [10.0.0.0/16]}, proxyClass: prod}")],
     "Rel": [resource("PeerRelay", "hub", "{proxyClass: prod}")],
     "Rec": [resource("Recorder", "tapes", "{enableUI: true}")],
-    "DNS": [resource("DNSConfig", "names", "{nameserver: {}}")],
+    "DNS": [resource("DNSConfig", "names, annotations: {tailscale.com/proxy-class: prod}", "{nameserver: {}}")],
 }
 SURROUNDINGS = [
     resource("ProxyClass", "prod"),

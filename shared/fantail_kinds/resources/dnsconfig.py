@@ -5,7 +5,9 @@ from typing import Annotated
 from msgspec import Struct, field
 
 from fantail import validation, well_known
+from fantail.objects import Key, Object
 from fantail.problems import Problem, invalid
+from fantail.settings import ProxySettings
 from fantail_kinds.declaration import (
     AGE,
     OWN_CHILDREN,
@@ -18,6 +20,7 @@ from fantail_kinds.declaration import (
 )
 from fantail_kinds.fields import REPLICA_COUNT, Affinity, Conditions, ImagePullSecrets, NodeSelector, Tolerations, doc
 from fantail_kinds.indexing import index_custom
+from fantail_kinds.intent import class_of
 
 CREATING = "NameserverCreating"
 READY = ReadyCondition("NameserverReady", waiting_reasons=(CREATING,))
@@ -74,6 +77,11 @@ def validate(spec: DNSConfigSpec) -> list[Problem]:
     return [invalid(message, ("spec", "nameserver", "service", "clusterIP"))]
 
 
+def references(config: Object, settings: ProxySettings) -> list[Key]:
+    name = class_of(config, settings)
+    return [Key("ProxyClass", "", name)] if name else []
+
+
 RESOURCE = Resource(
     kind="DNSConfig",
     plural="dnsconfigs",
@@ -90,6 +98,8 @@ RESOURCE = Resource(
     rights=(OWN_CHILDREN,),
     lane="reconcile",
     ready=READY,
+    annotations=(well_known.PROXY_CLASS,),
     finalizers=(well_known.FINALIZER,),
     child_labels=ParentLabels("nameserver"),
+    references=references,
 )

@@ -7,6 +7,7 @@ from fantail.redaction import redact
 from fantail.settings import ProxySettings
 from fantail_kinds import queries
 from fantail_kinds.declaration import READ, Resource, Right, Watch
+from fantail_kinds.options import RESTRICTED
 from fantail_kinds.resources.pod import POD_FAILING
 from fantail_kinds.views import PodRefusal
 
@@ -28,7 +29,11 @@ def pod_refusal(workload_uid: str, at: str, message: str, settings: ProxySetting
 def _fix(cause: str, namespace: str) -> str:
     """The Event has only the API server's words for which admission plugin refused."""
     if "PodSecurity" in cause:
-        return f"kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=privileged --overwrite"
+        return (
+            f'a ProxyClass with {RESTRICTED}: "true" will do for Ingresses and their groups, API server proxies, '
+            "PeerRelays and the nameserver; for the rest: "
+            f"kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=privileged --overwrite"
+        )
     if "exceeded quota" in cause:
         return f"raise the ResourceQuota of namespace {namespace}, or lower the resources in the ProxyClass"
     return f"remove what the API server objects to, in namespace {namespace} or in the ProxyClass"

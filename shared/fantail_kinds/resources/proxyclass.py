@@ -10,7 +10,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 from fantail import well_known
 from fantail.objects import Object
 from fantail.problems import Field, Problem, dotted, invalid
-from fantail_kinds import options
+from fantail_kinds import options, pod_security
 from fantail_kinds.checks import image_problems, metadata_problems
 from fantail_kinds.declaration import (
     AGE,
@@ -215,6 +215,8 @@ def validate(proxy_class: Object) -> list[Problem]:
         *metadata_problems(MONITOR_FIELD, monitor.labels if monitor else {}, {}),
         *options.class_option_problems(proxy_class),
     ]
+    if options.class_options(proxy_class).restricted:
+        found += _conflicts_with_restricted(pod)
     if pod.tailscale_init_container and pod.tailscale_init_container.debug:
         where = (*_POD_FIELD, "tailscaleInitContainer", "debug")
         found.append(problem_at(where, "Forbidden: only the main container can be debugged"))
@@ -231,6 +233,26 @@ def _container_problems(where: Field, container: Container) -> Iterator[Problem]
     yield from image_problems((*where, "image"), container.image)
     if container.resources.get("claims"):
         yield problem_at((*where, "resources", "claims"), "Forbidden: a class cannot declare the Pod's resourceClaims")
+
+
+def _conflicts_with_restricted(pod: Pod) -> Iterator[Problem]:
+    main = pod.tailscale_container
+    contexts = {
+        ("securityContext",): pod.security_context,
+        ("tailscaleContainer", "securityContext"): main.security_context or {},
+    }
+    conflicts = [
+        ((*place, *where), cause)
+        for place, context in contexts.items()
+        for where, cause in pod_security.conflicts(context)
+    ]
+    for index, variable in enumerate(main.env):
+        if variable.name == "TS_USERSPACE" and variable.value != "true":
+            conflicts.append((("tailscaleContainer", "env", index), "kernel mode needs privilege"))
+    for where, cause in conflicts:
+        full = (*_POD_FIELD, *where)
+        message = f"{dotted(full)}: Forbidden with {options.RESTRICTED}: {cause}"
+        yield invalid(message, full, fix=f"remove the field, or the annotation {options.RESTRICTED}")
 
 
 def _port_errors(ranges: list[PortRange], allowed: NodePortRange) -> Iterator[str]:

@@ -13,7 +13,7 @@ from fantail_kinds.exposure import Exposure, Member
 from fantail_reconciler import absence, access, addresses, approvals, identity
 from fantail_reconciler.children import Children
 from fantail_reconciler.context import RunContext
-from fantail_reconciler.members import certificates, claims, groups, limits, owners
+from fantail_reconciler.members import certificates, claims, forwarding, groups, limits, owners
 from fantail_reconciler.members.claims import NameState, Release
 
 
@@ -111,17 +111,19 @@ async def observe(context: RunContext, children: Children, request: Request) -> 
 
 async def _observe_names(context: RunContext, seen: Membership, own_claims: list[NameClaim]) -> None:
     request, member = seen.request, seen.request.member
-    forwarding = [queries.entries_forwarding_to(address) for address in request.cluster_ips]
-    reads = [*identity.first_reads(context.settings), *forwarding]
+    leading_here = [queries.entries_forwarding_to(address) for address in request.cluster_ips]
+    reads = [*identity.first_reads(context.settings), *leading_here]
     if member:  # Most groups are in the operator's own tailnet, so this guess saves a round trip.
         reads += claims.first_reads(context.settings.namespace, ServiceName.of("", member.hostname))
         reads += groups.first_reads(member.group)
+    if member and seen.key.kind == "Service":
+        reads.append(queries.restricted_workload(member.group))
     await context.prefetch(*reads)
     seen.ids = await identity.observe(context)
     names = [claim.name for claim in own_claims]
     names += [claim.name for claim in await _said_to_hold(context, member)]
     # After a bad edit, only the group's entry or the certificate still has the name that it is served under.
-    served = [(entry.group, entry.hostname) for entry in await context.find(*forwarding)]
+    served = [(entry.group, entry.hostname) for entry in await context.find(*leading_here)]
     served += certificates.groups_and_hostnames(seen.children)
     for group, hostname in served:
         if spec := await groups.spec_of(context, group):
@@ -178,6 +180,10 @@ async def _find_obstacle(context: RunContext, seen: Membership) -> Problem | Non
         return joined(problems)
     if group.absence() or wanted is None or request.exposure is None:
         return group.absence()
+    if seen.key.kind == "Service":
+        is_served = any(state.claim and state.claim.group == group.name for state in seen.held)
+        if refusal := await forwarding.refusal_of_service(context, group, is_served=is_served):
+            return refusal
     if rival := await _rival(context, seen, wanted):
         seen.handover = await _find_handover(context, seen, rival)
         return _taken_by(rival, seen, wanted, request.exposure.hostname)
@@ -250,6 +256,8 @@ async def _observe_service(context: RunContext, seen: Membership) -> None:
     await context.prefetch(*groups.first_reads(claim.group), advertisers, limit)
     group = await groups.observe(context, claim.group)
     seen.shown_suffix, seen.shown_size = group.suffix, 0 if group.absence() else group.size
+    if seen.key.kind == "Service" and await context.find(queries.restricted_workload(claim.group)):
+        seen.shown_size = 0  # No replica is due to advertise it.
     seen.advertising = group.count_running(await context.find(advertisers))
     seen.limit = await limits.observe(context, claim.group, claim.service)
     if not seen.obstacle and seen.wanted and seen.wanted.stored and claim.addresses:

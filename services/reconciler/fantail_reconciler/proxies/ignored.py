@@ -5,9 +5,13 @@ from collections.abc import Iterator
 from fantail.objects import Object, dig
 from fantail.problems import Problem, warning
 from fantail_kinds import options
+from fantail_kinds.options import ClassOptions
+from fantail_kinds.resources.proxyclass import ProxyClassSpec
+from fantail_reconciler.proxies import template
 from fantail_reconciler.proxies.classes import ChosenClass
 
-IGNORED = "ProxyClassIgnored"
+IGNORED, UNPRIVILEGED = "ProxyClassIgnored", "PrivilegeMissing"
+_USE_THE_OPTION = f'annotate the class with {options.RESTRICTED}: "true"'
 
 
 def endpoints(chosen: ChosenClass, cause: str) -> Iterator[Problem]:
@@ -43,14 +47,20 @@ def of_standalone(chosen: ChosenClass, *, has_listeners: bool, has_endpoints: bo
         yield from endpoints(chosen, f"only ProxyGroups get them, unless the class has {options.ENDPOINT_SOURCE}")
 
 
+def of_nameserver(chosen: ChosenClass) -> Iterator[Problem]:
+    if chosen.spec != ProxyClassSpec() or chosen.options != ClassOptions(restricted=chosen.options.restricted):
+        yield _ignored(chosen, "other settings", f"the nameserver takes only {options.RESTRICTED} from a class")
+
+
 def in_stateful_set(chosen: ChosenClass, stateful_set: Object) -> Iterator[Problem]:
     """Judges the StatefulSet that the class has been merged into."""
-    given, template = chosen.spec.stateful_set, stateful_set["spec"]["template"]
-    for theirs, meta in ((given, stateful_set["metadata"]), (given.pod, template["metadata"])):
+    given, pod_template = chosen.spec.stateful_set, stateful_set["spec"]["template"]
+    for theirs, meta in ((given, stateful_set["metadata"]), (given.pod, pod_template["metadata"])):
         for name, value in theirs.labels.items():
             if meta["labels"][name] != value:
                 yield _ignored(chosen, f"label {name}", "the operator relies on its own value")
-    yield from _lack_of_privilege(chosen, template["spec"])
+    yield from _lack_of_privilege(chosen, pod_template["spec"])
+    yield from _lack_of_home(chosen, pod_template["spec"])
 
 
 def _lack_of_privilege(chosen: ChosenClass, pod: Object) -> Iterator[Problem]:
@@ -63,6 +73,8 @@ def _lack_of_privilege(chosen: ChosenClass, pod: Object) -> Iterator[Problem]:
     may_route = dig(main, "securityContext", "privileged") or {"NET_ADMIN", "ALL"}.intersection(added)
     if modes[-1] != "true" and not may_route:
         cause = "it forwards in kernel mode, which needs NET_ADMIN"
+        if any(variable["name"] == "TS_INGRESS_PROXIES_CONFIG_PATH" for variable in main["env"]):
+            cause += f", unless it serves only Ingresses and the class has {options.RESTRICTED}"
         yield _unprivileged(chosen, "tailscaleContainer", cause, "privileged: true, or the capability NET_ADMIN")
     given = chosen.spec.stateful_set.pod.tailscale_init_container
     if given and not given.image and not dig(init, "securityContext", "privileged"):  # Another image may need none.
@@ -70,10 +82,20 @@ def _lack_of_privilege(chosen: ChosenClass, pod: Object) -> Iterator[Problem]:
         yield _unprivileged(chosen, "tailscaleInitContainer", cause, "privileged: true")
 
 
+def _lack_of_home(chosen: ChosenClass, pod: Object) -> Iterator[Problem]:
+    main = pod["containers"][0]
+    context = pod.get("securityContext", {}) | main.get("securityContext", {})
+    has_home = any(variable["name"] in ("HOME", "XDG_CONFIG_HOME") for variable in main["env"])
+    if template.is_k8s_proxy(main) and context.get("runAsUser") and not has_home:
+        cause = f"without {options.RESTRICTED}, only root has a folder to write to, and may use port 80"
+        message = f"its proxy cannot work with the runAsUser of ProxyClass {chosen.name}: {cause}"
+        yield warning(message, chosen.named_at, reason=UNPRIVILEGED, fix=_USE_THE_OPTION)
+
+
 def _unprivileged(chosen: ChosenClass, container: str, cause: str, needed: str) -> Problem:
     message = f"its proxy cannot work with the {container}.securityContext of ProxyClass {chosen.name}: {cause}"
-    fix = f"give it {needed}; only an Ingress with a proxy of its own runs in userspace"
-    return warning(message, chosen.named_at, reason="PrivilegeMissing", fix=fix)
+    fix = f"give it {needed}; or, for a group that serves only Ingresses, {_USE_THE_OPTION}"
+    return warning(message, chosen.named_at, reason=UNPRIVILEGED, fix=fix)
 
 
 def _ignored(chosen: ChosenClass, what: str, cause: str) -> Problem:

@@ -21,6 +21,7 @@ from fantail_reconciler.proxies import (
     ignored,
     keys,
     metrics,
+    restricted,
     safe_rollouts,
     stateful_sets,
     template,
@@ -62,6 +63,7 @@ class Standalone(NamedTuple):
     leftovers: list[ProxySet]  # The official operator can leave a second set under the same labels.
     proxy_class: classes.ChosenClass = classes.ChosenClass()
     configured: Configured | None = _NO_ENDPOINTS  # None while k8s-proxy-config is needed and does not answer.
+    lack_of_privilege: Problem | None = None
 
     @property
     def all_sets(self) -> list[ProxySet]:
@@ -80,7 +82,7 @@ class Standalone(NamedTuple):
 
     def obstacle(self, replicas: int = 1) -> Problem | None:
         unreachable = self.configured.problem if self.configured else endpoints.UNANSWERED
-        return self.proxy_class.problem or self.proxies.obstacle(replicas) or unreachable
+        return self.proxy_class.problem or self.lack_of_privilege or self.proxies.obstacle(replicas) or unreachable
 
 
 def child_name(parent: Key, group: str = "") -> str:
@@ -100,6 +102,7 @@ async def observe(
     class_field: Field = ("spec", "proxyClass"),
     tailnet: str = "",
     has_listeners: bool = True,
+    kernel_work: str = "",
 ) -> Standalone:
     """With no replicas and no class, as for a proxy that is not wanted, it reads next to nothing."""
     main, *leftovers = [
@@ -115,8 +118,9 @@ async def observe(
     is_direct = has_listeners and (chosen.options.endpoint_source or endpoints.are_inherited(main, chosen))
     names = [headless, *metrics.names(main.name, chosen.spec.metrics), *safe_rollouts.names(main, chosen)]
     await main.observe(context, replicas, *names, *endpoints.names(main, replicas if is_direct else 0))
-    if not is_direct:
-        return Standalone(main, leftovers, chosen)
+    lack_of_privilege = restricted.refusal(chosen, kernel_work)
+    if lack_of_privilege or not is_direct:
+        return Standalone(main, leftovers, chosen, lack_of_privilege=lack_of_privilege)
     configured = await context.clients.configure(await endpoints.request(context, main, replicas, chosen))
     return Standalone(main, leftovers, chosen, configured or endpoints.as_they_are(main, replicas))
 

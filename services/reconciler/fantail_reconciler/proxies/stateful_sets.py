@@ -10,7 +10,7 @@ from fantail.plan import Plan
 from fantail.problems import waiting
 from fantail.steps import Delete, Patch, Step
 from fantail_kinds.tasks import Turn
-from fantail_reconciler.proxies import devices, ignored, images, inheritance, releases, safe_rollouts
+from fantail_reconciler.proxies import devices, ignored, images, inheritance, releases, restricted, safe_rollouts
 from fantail_reconciler.proxies.classes import ChosenClass
 from fantail_reconciler.proxies.proxy_set import ProxySet
 
@@ -20,6 +20,8 @@ def deploy(
 ) -> None:
     """Every step that concerns the StatefulSet and its Pods."""
     current = proxies.stateful_set
+    if proxy_class.options.restricted:
+        restricted.confine(wanted)
     plan.warn(*ignored.in_stateful_set(proxy_class, wanted))
     images.fill_in(plan, wanted, current)
     plan.warn(*releases.fit(wanted, proxies))

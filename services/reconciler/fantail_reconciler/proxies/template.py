@@ -68,6 +68,10 @@ def k8s_proxy_pod(image: str, account: str, namespace: str, port: int = 0) -> Ob
     return {"serviceAccountName": account, "containers": [main]}
 
 
+def is_k8s_proxy(container: Object) -> bool:
+    return any(variable["name"] == "TS_K8S_PROXY_CONFIG" for variable in container.get("env", []))
+
+
 def add_listeners(pod: Object, spec: ProxyClassSpec, *, ipv6: bool) -> None:
     """The debug and metrics ports. Debugging follows metrics unless the class says otherwise."""
     main, debug = pod["containers"][0], spec.stateful_set.pod.tailscale_container.debug

@@ -32,7 +32,7 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
     spec = msgspec.convert(dig(connector, "spec") or {}, ConnectorSpec)
     replicas = _replica_count(spec) if connector else 0
     proxy = await standalone.observe(
-        context, children, replicas=replicas, class_name=spec.proxy_class, tailnet=spec.tailnet
+        context, children, replicas=replicas, class_name=spec.proxy_class, tailnet=spec.tailnet, kernel_work="routing"
     )
     tailnet = await access.observe(context, spec.tailnet)
     is_served = connector and not (is_deleting(connector) or tailnet.problem(connector) or validate(spec))

@@ -8,17 +8,28 @@ from typing import NamedTuple
 import msgspec
 
 from fantail import well_known
-from fantail.objects import Key, Object, age_order, dig, finalizers_of, is_deleting, name_of, non_empty
+from fantail.objects import (
+    Key,
+    Object,
+    age_order,
+    annotations_of,
+    dig,
+    finalizers_of,
+    is_deleting,
+    labels_of,
+    name_of,
+    non_empty,
+)
 from fantail.plan import Plan
 from fantail.problems import Problem, invalid, joined, waiting, warning
 from fantail.settings import ProxySettings
-from fantail_kinds import queries
+from fantail_kinds import intent, queries
 from fantail_kinds.resources.dnsconfig import CREATING, READY, DNSConfigSpec, Nameserver, validate
 from fantail_kinds.views import PodRefusal, ProxyPod
 from fantail_reconciler import rbac
 from fantail_reconciler.children import Children, observe_parent
 from fantail_reconciler.context import RunContext
-from fantail_reconciler.proxies import images, inheritance
+from fantail_reconciler.proxies import classes, ignored, images, inheritance, restricted
 from fantail_reconciler.proxies.proxy_set import latest_refusal
 
 FAILED = "NameserverCreationFailed"
@@ -40,6 +51,7 @@ class Snapshot(NamedTuple):
     pods: list[ProxyPod]
     refusals: list[PodRefusal]
     settings: ProxySettings
+    proxy_class: classes.ChosenClass
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
@@ -48,8 +60,11 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
     children.owner = config
     await children.look_for(context, _CHILDREN)
     pods = sorted(await context.find(queries.NAMESERVER_PODS), key=lambda pod: pod.name)
+    chosen = classes.ChosenClass()
+    if config:
+        chosen = await classes.choose(context, intent.class_of(config, context.settings), intent.class_field(config))
     return Snapshot(
-        config, children, await context.objects(configs), pods, await context.find(refusals), context.settings
+        config, children, await context.objects(configs), pods, await context.find(refusals), context.settings, chosen
     )
 
 
@@ -72,6 +87,10 @@ def plan(seen: Snapshot) -> Plan:
     problems = validate(spec)
     if problem := joined(problems) if problems else children.name_conflict():
         return plan.not_ready(problem, FAILED)
+    if _names_class(config):  # The default class is meant for proxies, so its faults and the rest of it are theirs.
+        if seen.proxy_class.problem:
+            return plan.not_ready(seen.proxy_class.problem, FAILED)
+        plan.warn(*intent.class_problems(config, ""), *ignored.of_nameserver(seen.proxy_class))
     plan.address = _build(plan, seen, spec.nameserver)
     plan.report(nameserver={"ip": plan.address} if plan.address else None)
     if seen.settings.control_api != "tailscale":
@@ -81,6 +100,10 @@ def plan(seen: Snapshot) -> Plan:
     if not plan.address:
         return plan.not_ready(waiting("waiting for its Service"), CREATING)
     return plan.ready("NameserverCreated")
+
+
+def _names_class(config: Object) -> bool:
+    return well_known.PROXY_CLASS in annotations_of(config) | labels_of(config)
 
 
 def _why_down(seen: Snapshot, spec: Nameserver) -> Problem | None:
@@ -106,8 +129,11 @@ def _build(plan: Plan, seen: Snapshot, spec: Nameserver) -> str:
         plan.steps += children.remove(("Service", NAME))
         return ""
     account, records, deployment, service = _objects(children, spec)
-    images.fill_in(plan, deployment, children.get("Deployment", NAME))
-    inheritance.keep(deployment, children.get("Deployment", NAME))
+    current = children.get("Deployment", NAME)
+    if restricted.is_wanted(seen.proxy_class, current):
+        restricted.confine(deployment)
+    images.fill_in(plan, deployment, current)
+    inheritance.keep(deployment, current)
     plan.steps.append(rbac.service_account(children, account, seen.settings.pull_secrets))
     plan.steps += map(children.ensure, [records, deployment, service])
     return address

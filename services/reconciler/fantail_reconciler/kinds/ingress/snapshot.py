@@ -31,13 +31,15 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
     if intent is None:  # The setting may have changed, and not the Ingress.
         children = children.maybe_unedited("is not of the operator's ingress class")
     if ingress and intent and not intent.group:
+        forwards = is_on(ingress, FORWARD_CLUSTER_TRAFFIC)
         proxy = await standalone.observe(
             context,
             children,
             replicas=1,
             class_name=class_of(ingress, context.settings),
             class_field=class_field(ingress),
-            has_listeners=not is_on(ingress, FORWARD_CLUSTER_TRAFFIC),
+            has_listeners=not forwards,
+            kernel_work="forwarding cluster traffic" if forwards else "",
         )
     else:
         proxy = await standalone.observe(context, children, replicas=0)

@@ -120,7 +120,8 @@ def _build(plan: Plan, seen: Snapshot, subject: Object, configured: Configured) 
     if seen.is_api_server:
         pod = template.k8s_proxy_pod(seen.settings.k8s_proxy_image, seen.account, children.namespace, configured.port)
     else:
-        pod = workload.tailscaled_pod(name, seen.spec.type, replicas, configured.port, seen.settings)
+        kernel = not seen.proxy_class.options.restricted
+        pod = workload.tailscaled_pod(name, seen.spec.type, replicas, configured.port, seen.settings, kernel=kernel)
     if seen.acme_accounts:
         acme.provide(plan, seen.acme_accounts)
         acme.use_in(pod, seen.spec.tailnet)

@@ -15,6 +15,7 @@ from fantail_reconciler.kinds.proxygroup.shared_config import Entries, SharedCon
 from fantail_reconciler.members import claims, limits, owners
 from fantail_reconciler.members.claims import NameState
 from fantail_reconciler.members.groups import Group
+from fantail_reconciler.proxies import restricted
 from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
 
@@ -45,6 +46,11 @@ class Members:
     services_by_ip: dict[str, Key] = field(default_factory=dict)  # Of the addresses in the last entries.
     ready: set[Key] = field(default_factory=set)  # The Services that have a ready endpoint.
     abandoned: list[tuple[NameState, IngressEntry]] = field(default_factory=list)
+
+    @property
+    def forwarded(self) -> list[Key]:
+        """The members that are Services."""
+        return [one.claim.owner for one in self.served if one.file == FORWARD_FILE]
 
 
 async def observe(context: RunContext, group: Group) -> Members:
@@ -81,10 +87,9 @@ async def _observe_served(context: RunContext, seen: Members, exposures: dict[Ke
 
 async def _observe_backends(context: RunContext, seen: Members) -> None:
     services = [key for one in seen.served if one.exposure for key in one.exposure.traffic.backends]
-    forwarded = [one.claim.owner for one in seen.served if one.file == FORWARD_FILE]
-    await context.prefetch(*map(queries.backend, services), *map(queries.endpoints_of, forwarded))
+    await context.prefetch(*map(queries.backend, services), *map(queries.endpoints_of, seen.forwarded))
     seen.backends = await serve.observe_backends(context, services)
-    for key in forwarded:
+    for key in seen.forwarded:
         if any(endpoints.any_ready for endpoints in await context.find(queries.endpoints_of(key))):
             seen.ready.add(key)
     addresses = [address for one in seen.served if one.entry for address in one.entry.cluster_ips]
@@ -129,6 +134,8 @@ def configure(
         SERVE_FILE: rendered({"Services": serving} if serving else {}, SERVE_FILE, config_map),
         FORWARD_FILE: rendered(forwarding, FORWARD_FILE, config_map),
     }
+    if restricted.is_confined(proxies.stateful_set):  # It would draw traffic that it cannot forward.
+        served = [one for one in served if one.file == SERVE_FILE]
     return SharedConfig(files, refused, _advertised(seen, served, entries, replicas))
 
 

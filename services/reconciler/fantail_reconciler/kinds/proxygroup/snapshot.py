@@ -18,8 +18,8 @@ from fantail_reconciler import access, rbac
 from fantail_reconciler.children import ChildName, observe_parent
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds.proxygroup import acme, apiserver, egress, ingress
-from fantail_reconciler.members import certificates, groups
-from fantail_reconciler.proxies import classes, endpoints, hostnames, ignored, metrics, safe_rollouts
+from fantail_reconciler.members import certificates, forwarding, groups
+from fantail_reconciler.proxies import classes, endpoints, hostnames, ignored, metrics, restricted, safe_rollouts
 from fantail_reconciler.proxies.proxy_set import MOST_REPLICAS, SEPARATE_CONFIG, ProxySet
 
 LONGEST_VOLUME_NAME = 63
@@ -72,7 +72,16 @@ class Snapshot:
         if (excess := len(volume) - LONGEST_VOLUME_NAME) > 0:
             rule = f"a group of type {self.spec.type} can have {len(self.group.name) - excess} characters"
             return invalid(f"the name is too long for its Pods' volume {volume}: {rule}", ("metadata", "name"))
-        return self.proxies.obstacle(self.group.size)
+        return self._lack_of_privilege() or self.proxies.obstacle(self.group.size)
+
+    def _lack_of_privilege(self) -> Problem | None:
+        if self.spec.type == "egress":
+            return restricted.refusal(self.proxy_class, "forwarding into the tailnet")
+        services = self.members.forwarded if isinstance(self.members, ingress.Members) else []
+        is_privileged = self.proxies.stateful_set and not restricted.is_confined(self.proxies.stateful_set)
+        if services and is_privileged and self.proxy_class.options.restricted:
+            return forwarding.refusal_of_class(self.proxy_class.name, services)
+        return None
 
     def ignored(self) -> list[Problem]:
         prefix = self.spec.hostname_prefix or self.group.name

@@ -45,8 +45,11 @@ def _add_probes(main: Object, proxy_class: ProxyClassSpec, *, is_k8s_proxy: bool
         )
 
 
-def tailscaled_pod(group: str, group_type: str, replicas: list[Replica], port: int, settings: ProxySettings) -> Object:
-    variables = template.env(TS_USERSPACE="false") + template.pod_fields("POD_IP", "POD_NAME", "POD_UID", "POD_IPS")
+def tailscaled_pod(
+    group: str, group_type: str, replicas: list[Replica], port: int, settings: ProxySettings, *, kernel: bool
+) -> Object:
+    variables = template.env(TS_USERSPACE=str(not kernel).lower())
+    variables += template.pod_fields("POD_IP", "POD_NAME", "POD_UID", "POD_IPS")
     variables += template.env(
         TS_KUBE_SECRET="$(POD_NAME)",
         TS_EXPERIMENTAL_SERVICE_AUTO_ADVERTISEMENT="false",
@@ -66,11 +69,12 @@ def tailscaled_pod(group: str, group_type: str, replicas: list[Replica], port: i
     else:
         variables += template.env(
             TS_INTERNAL_APP="k8s-operator-proxygroup-ingress",
-            TS_INGRESS_PROXIES_CONFIG_PATH="/etc/proxies/ingress-config.json",
+            # With this set, containerboot needs netfilter even if the file is empty.
+            TS_INGRESS_PROXIES_CONFIG_PATH=kernel and "/etc/proxies/ingress-config.json",
             TS_SERVE_CONFIG="/etc/proxies/serve-config.json",
             TS_EXPERIMENTAL_CERT_SHARE="true",
         )
-    pod = template.tailscale_pod(settings.proxy_image, group, variables, kernel=True)
+    pod = template.tailscale_pod(settings.proxy_image, group, variables, kernel=kernel)
     template.mount_configs(pod, {replica.name: replica.config_name for replica in replicas})
     shared = group_configs.config_map_name(group, group_type)
     template.mount(pod, shared, "/etc/proxies", configMap={"name": shared})

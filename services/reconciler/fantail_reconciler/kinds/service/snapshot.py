@@ -46,6 +46,7 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
             class_name=class_of(service, context.settings),
             class_field=class_field(service),
             has_listeners=isinstance(intent, Exposed),
+            kernel_work="forwarding to a Service" if isinstance(intent, Exposed) else "forwarding into the tailnet",
         )
     else:
         proxy = await standalone.observe(context, children, replicas=0)

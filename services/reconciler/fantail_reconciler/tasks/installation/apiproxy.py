@@ -19,7 +19,7 @@ from fantail_kinds.registry import manifest
 from fantail_reconciler import identity, rbac
 from fantail_reconciler.children import Children
 from fantail_reconciler.context import RunContext
-from fantail_reconciler.proxies import devices, images, keys, stateful_sets, template
+from fantail_reconciler.proxies import classes, devices, images, keys, restricted, stateful_sets, template
 from fantail_reconciler.proxies.proxy_set import SEPARATE_CONFIG, ProxySet
 from fantail_reconciler.proxies.replica import HTTPS_IS_OFF, NO_HTTPS, Replica
 
@@ -36,6 +36,7 @@ class ApiProxy(NamedTuple):
     door_state: str  # The name of its state Secret, which is the official operator's.
     account: str
     has_account: bool
+    is_restricted: bool  # It is no object that could name a class, so the default one decides.
 
 
 async def observe(context: RunContext, children: Children, record: Object | None) -> ApiProxy:
@@ -48,7 +49,9 @@ async def observe(context: RunContext, children: Children, record: Object | None
     await proxies.observe_login(context, door)
     account = rbac.IMPERSONATOR if settings.api_server_proxy == "auth" else NAME
     has_account = account == NAME or bool(await context.ours([("ServiceAccount", account)]))
-    return ApiProxy(proxies, door, identity.operator_secret(settings).name, account, has_account)
+    chosen = await classes.choose(context, settings.default_class if settings.api_server_proxy else "")
+    is_restricted = restricted.is_wanted(chosen, proxies.stateful_set)
+    return ApiProxy(proxies, door, identity.operator_secret(settings).name, account, has_account, is_restricted)
 
 
 def teardown(plan: Plan, seen: ApiProxy) -> Problem | None:
@@ -75,6 +78,8 @@ def build(plan: Plan, seen: ApiProxy, settings: ProxySettings) -> Problem | None
     rules = rbac.proxy_rules([*proxies.secrets_in_use(1), seen.door_state])
     plan.steps += rbac.grant(children, NAME, seen.account, rules)
     wanted = _stateful_set(seen, settings)
+    if seen.is_restricted:
+        restricted.confine(wanted)
     images.fill_in(plan, wanted, proxies.stateful_set)
     plan.steps.append(children.ensure(wanted))
     stateful_sets.replace_stuck_pods(plan, proxies)
