@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile -t fantail:0.2.0 .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t fantail .
 ARG GO_IMAGE=golang:1.26
 ARG PYTHON_IMAGE=python:3.11-slim
 
@@ -12,10 +12,10 @@ COPY --from=nats /out/nats-server /usr/local/bin/
 # The libraries have a layer of their own, which an edit to the source leaves alone.
 FROM base AS libraries
 WORKDIR /src
-COPY pyproject.toml .
+COPY pyproject.toml constraints.txt ./
 RUN python3 -m venv /opt/fantail \
  && python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
-    | pip install --no-cache-dir -r /dev/stdin
+    | pip install --no-cache-dir -c constraints.txt -r /dev/stdin
 
 # For compose.yaml, which mounts the source over /src. Only the installers are copied, because Compose replaces
 # the sandbox, and so empties its cluster, whenever this image changes.
@@ -24,8 +24,8 @@ COPY shared/fantail/__init__.py shared/fantail/
 # An editable install needs each package to exist, but not its code.
 RUN packages=$(python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"])') \
  && mkdir -p examples $packages \
- && touch README.md $(printf '%s/__init__.py ' $packages) \
- && pip install --no-cache-dir --editable '.[sandbox]' watchfiles==1.1.1
+ && touch README.md LICENSE $(printf '%s/__init__.py ' $packages) \
+ && pip install --no-cache-dir -c constraints.txt --editable '.[sandbox]' watchfiles==1.1.1
 COPY shared/fantail/programs shared/fantail/programs
 COPY tools/sandbox/fantail_sandbox/programs.py tools/sandbox/fantail_sandbox/
 RUN python -m fantail_sandbox.programs
@@ -39,6 +39,8 @@ RUN pip install --no-cache-dir --no-deps . && pip uninstall --yes setuptools pip
  && cd / && python -c 'import fantail_watcher.service, fantail_reconciler.service, fantail_proxy_config.service'
 
 FROM base
+LABEL org.opencontainers.image.licenses=BSD-3-Clause
+COPY LICENSE /usr/share/licenses/fantail/
 COPY --from=build /opt/fantail /opt/fantail
 # Only nats-server writes, and only to /tmp, so the root filesystem can be read-only.
 USER 65532:65532

@@ -25,7 +25,7 @@ class Project:
         self.local = folder / "deploy/.local"
         for name in COPIED:
             shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns(".local", ".env", "__pycache__"))
-        for name in (".dockerignore", "pyproject.toml", "README.md"):
+        for name in (".dockerignore", "pyproject.toml", "constraints.txt", "LICENSE", "README.md"):
             shutil.copy(ROOT / name, folder)
 
     def compose(self, *arguments, shell=None, cluster=False, **options):
