@@ -81,7 +81,10 @@ class Bus:
         *,
         task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
     ) -> None:
-        """Answer requests concurrently, sharing them with the others in the queue group, if one is named."""
+        """Answer requests concurrently, sharing them with the others in the queue group, if one is named.
+
+        A handler that gives None leaves the answer to another subscriber.
+        """
         async with anyio.create_task_group() as tasks:
 
             async def receive(message: Msg) -> None:
@@ -107,9 +110,12 @@ class Bus:
                 attributes = {"messaging.system": "nats", "messaging.destination.name": message.subject}
                 attributes["messaging.operation.name"] = "process"
                 with tracer.start_as_current_span(name, parent, SpanKind.SERVER, attributes):
-                    answer = _sealed(await handler(request))
+                    body = await handler(request)
             else:
-                answer = _sealed(await handler(request))
+                body = await handler(request)
+            if body is None:
+                return
+            answer = _sealed(body)
         except NoAnswer as error:
             answer = _sealed(None, error=str(error))
         except Exception as error:  # One bad request must not take the service down.

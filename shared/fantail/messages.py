@@ -59,6 +59,8 @@ class Present(msgspec.Struct, frozen=True):
 
     service: str
     pod: str
+    release: str = ""
+    fingerprint: str = ""  # A watcher's. It calls only while it has what it needs to work.
 
 
 class ViewRequest(msgspec.Struct, frozen=True):

@@ -18,7 +18,7 @@ def _worker(lane: messages.Lane) -> list[str]:
 
 # What each user may publish and subscribe to, besides its own inboxes and replies to requests that it received.
 PERMISSIONS: dict[str, tuple[list[str], list[str]]] = {
-    "watcher": (["fantail.work.>", "$JS.API.>"], ["fantail.watcher.*"]),
+    "watcher": (["fantail.work.>", "$JS.API.>", messages.PRESENT], ["fantail.watcher.*"]),
     "reconciler": ([*_worker("reconcile"), "fantail.configure.*"], []),
     "status": ([messages.PRESENT], [messages.REPORT]),
     "k8s-proxy-config": (_worker("konnectivity"), ["fantail.configure.*"]),

@@ -5,6 +5,7 @@ from typing import NoReturn
 import anyio
 import msgspec
 
+from fantail import __version__
 from fantail.bus import Bus
 from fantail.messages import PRESENT, Present
 from fantail.telemetry import POD
@@ -33,5 +34,5 @@ class Roster(msgspec.Struct, frozen=True):
 async def announce(bus: Bus, service: str) -> NoReturn:
     """For a service that only answers, and would otherwise be missed only when it is needed."""
     while True:
-        await bus.tell(PRESENT, Present(service, POD))
+        await bus.tell(PRESENT, Present(service, POD, __version__))
         await anyio.sleep(ANNOUNCE_SECONDS)

@@ -61,6 +61,7 @@ RESOLVING = "fantail/resolving"  # On an egress group's ConfigMap: when its repl
 ROLLOUT = "fantail/rollout"  # On a StatefulSet: its place in a rollout.
 ROSTER = "fantail/roster"  # On the Lease: the active watcher's settings, and who works for it.
 SAFE_ROLLOUTS = "fantail/safe-rollouts"  # On a ProxyClass, and on the Pod templates that follow it.
+RESTRICTED = "fantail/restricted"  # Likewise.
 TAGS = "fantail/tags"  # On a config Secret: the tags last given to its device.
 TAILNET = "fantail/tailnet"  # On a config Secret: the Tailnet of its device, if not the default.
 TARGET_PREFIX = "tailscale.com/operator-last-set-"  # On a Pod template: where the proxy sends traffic.

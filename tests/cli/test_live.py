@@ -4,13 +4,14 @@ import json
 import sys
 
 import anyio
+import pytest
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from cli.shell import against, as_json, checks
 from fantail.plan import Controller
 from fantail_kinds import tasks
 from fantail_reconciler.controllers import CONTROLLERS
-from fantail_sandbox.manifests import balancer, resource, second_tailnet
+from fantail_sandbox.manifests import backend, balancer, ingress, resource, second_tailnet
 from fantail_sandbox.world import SECRETS
 
 SECRET_CLASS = "{statefulSet: {pod: {tailscaleContainer: {env: [{name: API_TOKEN, value: hunter2}]}}}}"
@@ -157,3 +158,26 @@ async def test_doctor_names_a_task_that_cannot_be_planned(world, monkeypatch):
     found = (await checks(world))["Tasks"]
     assert found.startswith("failed")
     assert "ZeroDivisionError" in found
+
+
+async def test_an_app_with_a_similar_name_is_not_taken_for_fantail(world):
+    in_the_folder = deployment("echo", "registry.example/fantail/echo", {"CLIENT_ID": "its own"})
+    await world.apply(in_the_folder, deployment("birds", "fantail-gallery", {}))
+    assert "Fantail is not deployed" in (await checks(world))["Permissions"]
+
+
+@pytest.mark.journeys
+async def test_a_strict_namespace_is_fine_while_every_proxy_is_restricted(world):
+    level = "pod-security.kubernetes.io/enforce"
+    await world.edit("Namespace", "tailscale", {"metadata": {"labels": {level: "restricted"}}})
+    try:
+        assert (await checks(world))["Pod Security"].startswith("failed")
+        locked = "{kind: ProxyClass, metadata: {name: locked, annotations: {fantail/restricted: 'true'}}, spec: {}}"
+        await world.apply(locked, backend(), ingress(proxy_class="locked"))
+        await world.until("it is served", lambda: world.address("Ingress", "shop/front"))
+        assert (await checks(world))["Pod Security"].startswith("ok")
+        await world.apply(balancer())
+        await world.explains("Service", "shop/till", "violates PodSecurity")
+        assert (await checks(world))["Pod Security"].startswith("failed")
+    finally:
+        await world.edit("Namespace", "tailscale", {"metadata": {"labels": {level: None}}})

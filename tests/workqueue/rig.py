@@ -13,7 +13,7 @@ import anyio
 from fantail import nats_server
 from fantail.bus import stay_connected
 from fantail.index import WHOLE, Projection, named_as, part
-from fantail.messages import Done
+from fantail.messages import HELLO, Done, Hello
 from fantail.objects import Key
 from fantail.queue.stream import Stream, Timing
 from fantail.queue.views import from_watcher
@@ -26,6 +26,7 @@ from fantail_sandbox.processes import Process, reserved_port
 from fantail_sandbox.waiting import background
 from fantail_watcher.cache import Cache
 from fantail_watcher.dispatcher import Dispatcher
+from fantail_watcher.workers import Workers
 
 TIMING = Timing(ack_wait=2.0, lease=1.5, heartbeat=0.3, pull=0.5, hello=0.2)
 USERS = ("watcher", "reconciler", "status", "k8s-proxy-config")
@@ -82,8 +83,10 @@ class Rig:
         self.tasks.start_soon(lambda: work(self.settings, run, **options))
 
     async def dispatch(self, bus):
-        self.dispatcher = Dispatcher(bus, self._stream, self.cache, {"release": "same"}, frozenset(), 300)
-        await self.dispatcher.run()
+        self.dispatcher = Dispatcher(bus, self._stream, self.cache, Workers({"release": "same"}), frozenset(), 300)
+        async with anyio.create_task_group() as tasks:
+            await tasks.start(bus.respond, HELLO, Hello, self.dispatcher.greet, "")
+            await self.dispatcher.run()
 
 
 @asynccontextmanager

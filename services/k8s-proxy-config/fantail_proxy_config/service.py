@@ -7,12 +7,12 @@ from typing import NoReturn
 
 import anyio
 
-from fantail import agreement, roster
+from fantail import __version__, agreement, readiness, roster
 from fantail.apply.applier import Applier
 from fantail.apply.run import run
 from fantail.bus import Bus, stay_connected
 from fantail.kube import client
-from fantail.messages import CONFIGURE, Done, Work
+from fantail.messages import CONFIGURE, Done, Welcome, Work
 from fantail.plan import Controller
 from fantail.queue.stream import Timing
 from fantail.queue.views import from_watcher
@@ -35,13 +35,23 @@ async def serve(settings: Settings, health: Health) -> None:
             kube = await stack.enter_async_context(client.connect(RESOURCES, settings.kube_concurrency))
 
         async def session(bus: Bus) -> None:
-            async with anyio.create_task_group() as tasks:
+            async with (
+                readiness.beside_the_watcher(bus, settings, health, partial(_is_of_use, settings)),
+                anyio.create_task_group() as tasks,
+            ):
                 tasks.start_soon(bus.respond, CONFIGURE, Configure, _answer)
                 tasks.start_soon(roster.announce, bus, "k8s-proxy-config")
                 if kube:
                     await _work(bus, kube, settings)
 
         await stay_connected(settings, "k8s-proxy-config", health, session)
+
+
+def _is_of_use(settings: Settings, welcome: Welcome) -> bool:
+    """Only Konnectivity's lane depends on this service's own settings."""
+    if settings.proxies.konnectivity:
+        return welcome.fingerprint == agreement.fingerprint(agreement.variables_of(settings.proxies))
+    return welcome.settings.get(agreement.RELEASE) == __version__
 
 
 async def _answer(request: Configure) -> Configured:

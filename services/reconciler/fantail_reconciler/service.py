@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from fantail import agreement
+from fantail import agreement, readiness
 from fantail.apply.applier import Applier
 from fantail.apply.run import run
 from fantail.bus import Bus, NoAnswer, stay_connected
@@ -25,6 +25,8 @@ from fantail_reconciler.tailnets import TailnetClients
 
 
 async def serve(settings: Settings, health: Health) -> None:
+    variables = agreement.variables_of(settings.proxies)
+    fingerprint = agreement.fingerprint(variables)
     async with (
         client.connect(RESOURCES, settings.kube_concurrency) as kube,
         open_http() as http,
@@ -46,12 +48,13 @@ async def serve(settings: Settings, health: Health) -> None:
                 "reconcile",
                 reconcile,
                 slots=settings.slots,
-                settings=agreement.variables_of(settings.proxies),
+                settings=variables,
                 drain_seconds=settings.drain_seconds,
                 timing=Timing(),
             )
             worker.on_peers = tailnets.share_rate_limit
-            await worker.work()
+            async with readiness.beside_the_watcher(bus, settings, health, lambda one: one.fingerprint == fingerprint):
+                await worker.work()
 
         await stay_connected(settings, "reconciler", health, session)
 

@@ -9,18 +9,14 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from fantail import agreement
-from fantail.agreement import Variables
 from fantail.bus import Bus, BusLost, NoAnswer
 from fantail.messages import (
     DONE,
-    HELLO,
-    PRESENT,
     VIEW,
     Done,
     Empty,
     Hello,
     Lane,
-    Present,
     ViewReply,
     ViewRequest,
     Welcome,
@@ -53,16 +49,16 @@ class Dispatcher:
         bus: Bus,
         stream: Stream,
         cache: Cache,
-        settings: Variables,
+        workers: Workers,
         permanent: frozenset[Key],
         overdue_seconds: float,
     ) -> None:
         self._bus, self._stream, self._cache = bus, stream, cache
-        self._fingerprint, self._followed = agreement.fingerprint(settings), agreement.to_follow(settings)
+        self._fingerprint, self._followed = workers.fingerprint, agreement.to_follow(workers.settings)
         self._pages: dict[str, tuple[_Items, float]] = {}
         self._news = anyio.Event()
         self._edits, self._drift = Edits(overdue_seconds), Drift()
-        self.workers = Workers(settings)
+        self.workers = workers
         self.scheduler = Scheduler(cache, time.monotonic, permanent)
         self.scheduler.resync()
 
@@ -92,9 +88,6 @@ class Dispatcher:
             # No queue group: a predecessor that froze is still subscribed, and would swallow its share.
             await tasks.start(self._bus.respond, VIEW, ViewRequest, self._view, "")
             await tasks.start(self._bus.respond, DONE, Done, self._done, "")
-            await tasks.start(self._bus.respond, HELLO, Hello, self._hello, "")
-            await tasks.start(self._bus.respond, PRESENT, Present, self._present, "")
-            self.workers.start_listening()
             tasks.start_soon(self._repeat_overdue)
             while True:
                 self._news = anyio.Event()
@@ -154,12 +147,9 @@ class Dispatcher:
                         ticket = self.scheduler.states[key].ticket
                         await self._send(lane, Work(key, ticket, self._fingerprint, followed=self._followed))
 
-    async def _hello(self, hello: Hello) -> Welcome:
+    async def greet(self, hello: Hello) -> Welcome:
         self._news.set()
         return self.workers.greet(hello)
-
-    async def _present(self, present: Present) -> None:
-        self.workers.note(present)
 
     async def _done(self, done: Done) -> Empty:
         state = self.scheduler.states.get(done.key)

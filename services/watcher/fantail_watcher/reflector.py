@@ -171,7 +171,7 @@ class Reflector:
         is_unserved = isinstance(error, NotFound)
         if self.source.is_optional and error.status not in (0, 401, 429):
             if is_unserved:
-                complaint = f"the cluster does not serve {kind}, so that kind is off until its CRD appears"
+                complaint = f"the cluster does not serve {kind}, so that kind is off for now"
                 self._sink(*markers.served(kind, False))
                 self._confirmed_at = time.monotonic()  # That is an answer too, and no reason for an alert.
             self._sink(*markers.off(kind, KindOff(kind, complaint, is_unserved, self._was_listed)))

@@ -1,18 +1,21 @@
 """The watcher service. Every instance keeps a warm cache; the one with the Lease serves it."""
 
+from functools import partial
+
 import anyio
 from prometheus_client import REGISTRY
 
-from fantail import agreement
+from fantail import __version__, agreement
 from fantail.bus import Bus, stay_connected
 from fantail.index import Projection
 from fantail.kube import client
+from fantail.messages import HELLO, PRESENT, Hello, Present, Welcome
 from fantail.objects import Key
 from fantail.queue.stream import Stream, Timing
-from fantail.roster import Roster
+from fantail.roster import ANNOUNCE_SECONDS, Roster
 from fantail.service import Health
 from fantail.settings import Settings
-from fantail.telemetry import log
+from fantail.telemetry import POD, log
 from fantail_kinds import queries
 from fantail_kinds.registry import RESOURCES
 from fantail_kinds.tasks import PERMANENT
@@ -22,6 +25,7 @@ from fantail_watcher.dispatcher import Dispatcher
 from fantail_watcher.lease import Lease
 from fantail_watcher.metrics import Gauges
 from fantail_watcher.reflector import Reflector
+from fantail_watcher.workers import PARTNERS, Workers
 
 CHECK_SECONDS = 0.25
 MOST_MISMATCHES = 32  # On the Lease.
@@ -37,7 +41,7 @@ async def serve(settings: Settings, health: Health) -> None:
         for reflector in watcher.reflectors:
             await reflector.synced.wait()
         watcher.find_stale_watches()
-        await stay_connected(settings, "watcher", health, watcher.take_turns)
+        await stay_connected(settings, "watcher", health, partial(watcher.session, health))
 
 
 class _Watcher:
@@ -46,7 +50,9 @@ class _Watcher:
         self._nats_is_shared = not settings.nats_is_private
         self._lease = Lease(kube, settings.proxies.namespace, settings.lease_seconds, self._relist, self._roster)
         self._cache, self._stream = Cache(), Stream(Timing())
+        self._workers = Workers(self._variables)
         self._stale: list[str] = []
+        self._gives_way = False
         self._fitness_changed = anyio.Event()
         self.dispatcher: Dispatcher | None = None
         self.reflectors = [
@@ -65,7 +71,7 @@ class _Watcher:
         variables = self._variables | {"FANTAIL_TRACE_URL": self._settings.trace_url}
         if self.dispatcher is None:
             return Roster(settings=variables)
-        workers = self.dispatcher.workers
+        workers = self._workers
         return Roster(settings=variables, services=workers.working(), mismatches=workers.mismatches()[:MOST_MISMATCHES])
 
     def _relist(self) -> None:
@@ -88,7 +94,46 @@ class _Watcher:
             self._stale = stale
             self._fitness_changed.set()
 
-    async def take_turns(self, bus: Bus) -> None:
+    async def session(self, health: Health, bus: Bus) -> None:
+        self._workers = Workers(self._variables)
+        async with anyio.create_task_group() as tasks:
+            if self._nats_is_shared:  # Otherwise all the services were started together.
+                self._follow_partners_once(health)
+                tasks.start_soon(self._follow_partners, health)
+                tasks.start_soon(self._announce, bus)
+            await tasks.start(bus.respond, HELLO, Hello, self._hello, "")
+            await tasks.start(bus.respond, PRESENT, Present, self._present, "")
+            await self._take_turns(bus)
+
+    async def _hello(self, hello: Hello) -> Welcome | None:
+        """Where there may be several watchers, only the active one answers."""
+        if self.dispatcher:
+            return await self.dispatcher.greet(hello)
+        welcome = self._workers.greet(hello)
+        return None if self._nats_is_shared else welcome
+
+    async def _present(self, present: Present) -> None:
+        self._workers.note(present)
+
+    async def _follow_partners(self, health: Health) -> None:
+        while True:
+            await anyio.sleep(CHECK_SECONDS)
+            self._follow_partners_once(health)
+
+    def _follow_partners_once(self, health: Health) -> None:
+        for partner in PARTNERS:
+            health.set(f"a {partner} with its release and settings", not self._workers.awaits(partner))
+        if self._gives_way != self._workers.suit_another_watcher():
+            self._gives_way = not self._gives_way
+            self._fitness_changed.set()
+
+    async def _announce(self, bus: Bus) -> None:
+        while True:
+            if self._is_fit() and self._workers.are_complete():
+                await bus.tell(PRESENT, Present("watcher", POD, __version__, self._workers.fingerprint))
+            await anyio.sleep(ANNOUNCE_SECONDS)
+
+    async def _take_turns(self, bus: Bus) -> None:
         while True:
             await self._until_fit()
             try:
@@ -110,20 +155,22 @@ class _Watcher:
             reflector.reconnect()
         log.info("active")
         overdue_seconds = self._settings.overdue_seconds
-        self.dispatcher = Dispatcher(bus, self._stream, self._cache, self._variables, PERMANENT, overdue_seconds)
+        self.dispatcher = Dispatcher(bus, self._stream, self._cache, self._workers, PERMANENT, overdue_seconds)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self.dispatcher.run)
             await self._lease.hold()
             tasks.cancel_scope.cancel()
 
     def _is_fit(self) -> bool:
-        return not (self._stale or self._cache.find(queries.OFFICIAL_PODS))
+        return not (self._stale or self._gives_way or self._cache.find(queries.OFFICIAL_PODS))
 
     async def _until_fit(self) -> None:
         if official := self._cache.find(queries.OFFICIAL_PODS):
             log.warning("waiting for the official operator to exit", pod=official[0])
         if self._stale:
             log.warning("waiting for its watches to be current again", kinds=self._stale)
+        if self._gives_way:
+            log.warning("leaving the Lease to a watcher that has the other services' release and settings")
         while not self._is_fit():
             await self._next_change()
 

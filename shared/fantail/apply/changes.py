@@ -115,7 +115,7 @@ def _runs_alike(current: Object, wanted: Object) -> bool:
 
     def essence(workload: Object) -> object:
         has_port = any(variable["name"] == "PORT" for variable in main_container(workload).get("env", []))
-        return has_port, _template_annotations(workload, well_known.SAFE_ROLLOUTS)
+        return has_port, _template_annotations(workload, well_known.SAFE_ROLLOUTS, well_known.RESTRICTED)
 
     has_image = Image.of(main_container(current)["image"]).stands_for(Image.of(main_container(wanted)["image"]))
     return has_image and serves_alike(current, wanted) and essence(current) == essence(wanted)

@@ -63,3 +63,15 @@ def nats_passwords(secret: Annotated[str, typer.Argument(help="An existing Secre
     if not namespace or not name:
         raise typer.BadParameter("it must look like tailscale/fantail-nats", param_hint="SECRET")
     raise typer.Exit(anyio.run(fill, namespace, name))
+
+
+@app.command("await-nats", hidden=True)
+def await_nats(url: str) -> None:
+    """Wait a minute at most for NATS to listen. The chart runs this before a service, which needs its password."""
+    from urllib.parse import urlsplit
+
+    from fantail_cli import awaiting
+
+    address = urlsplit(url)
+    if not awaiting.wait_until(lambda: awaiting.is_listening(address.hostname or "", address.port or 4222)):
+        print(f"{url} does not answer; the service will go on trying")

@@ -111,10 +111,21 @@ def _holds(mount: Object, path: PurePosixPath) -> bool:
 def _role(deployment: Object, container: Object) -> str:
     words, image = [*container.get("command", []), *container.get("args", [])], container.get("image", "")
     labels = labels_of(deployment)
-    signs = [image, *words[:1], *(labels.get(f"app.kubernetes.io/{name}", "") for name in ("name", "part-of"))]
+    signs = [
+        image.rpartition("/")[2],
+        *words[:1],
+        *(labels.get(f"app.kubernetes.io/{name}", "") for name in ("name", "part-of")),
+    ]
     if any("fantail" in sign for sign in signs):
-        return next((word for word in words if word in ROLES), "" if words else "up")
+        runs_the_default = not words and _is_configured(container)
+        return next((word for word in words if word in ROLES), "up" if runs_the_default else "")
     return OFFICIAL if official.operator_container(deployment["spec"]["template"]) is container else ""
+
+
+def _is_configured(container: Object) -> bool:
+    """Fantail cannot run without credentials, so this tells it from an app that only has a similar name."""
+    names = [variable["name"] for variable in container.get("env", [])]
+    return bool(container.get("envFrom")) or any(name.startswith(("CLIENT_", "FANTAIL_")) for name in names)
 
 
 async def _variables(kube: Kube, deployment: Object, container: Object) -> dict[str, str]:

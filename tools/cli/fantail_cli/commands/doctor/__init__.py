@@ -6,11 +6,12 @@ from typing import Literal
 
 from fantail import bus
 from fantail.kube.errors import KubeError, NotFound
-from fantail.objects import Key, dig, labels_of, name_of
+from fantail.objects import Key, annotations_of, dig, labels_of, name_of
 from fantail.settings import BadSetting
+from fantail.well_known import MANAGED, RESTRICTED
 from fantail_cli import access_reviews, terminal
-from fantail_cli.commands.doctor import safety
-from fantail_cli.commands.doctor.results import Result, Results, some, tailnets
+from fantail_cli.commands.doctor import safety, upgrades
+from fantail_cli.commands.doctor.results import Result, Results, describing, some, tailnets
 from fantail_cli.installed import OFFICIAL, Deployed
 from fantail_cli.live import Cluster
 from fantail_cli.terminal import Output
@@ -84,7 +85,7 @@ async def nats(cluster: Cluster) -> Results:
     if os.environ.get("FANTAIL_NATS_URL"):
         yield await _dial(cluster)
     elif down := [one for one in _ours(cluster) if one.role == "nats" and not one.ready]:
-        yield Result("failed", f"{down[0].key} has no ready Pod", _describe(down[0]))
+        yield Result("failed", f"{down[0].key} has no ready Pod", describing(down[0]))
     elif cluster.holder:
         yield Result("ok", "the watcher is connected, or it would have given up its Lease")
     else:
@@ -103,15 +104,14 @@ async def _dial(cluster: Cluster) -> Result:
     return Result("ok", f"{given.nats_url} runs {version.major}.{version.minor} and accepts the user {user}")
 
 
-def _describe(deployed: Deployed) -> str:
-    return f"kubectl describe -n {deployed.key.namespace} deployment/{deployed.key.name}"
-
-
 async def services(cluster: Cluster) -> Results:
+    running = cluster.lease.roster.settings if cluster.holder and cluster.lease.roster else {}
     for one in _ours(cluster):
+        if upgrade := upgrades.unfinished(one, running):
+            yield upgrade
         if one.role != "nats" and one.ready < max(one.wanted, 1):
             detail = f"{one.key} has {one.ready} of {one.wanted} Pods ready"
-            yield Result("warning" if one.ready else "failed", detail, _describe(one))
+            yield Result("warning" if one.ready else "failed", detail, describing(one))
     if cluster.holder:
         yield Result("ok", f"the active watcher is {cluster.holder.partition(' ')[0]}")
         for absence in cluster.lease.absences():
@@ -151,17 +151,26 @@ async def pod_security(cluster: Cluster) -> Results:
     home = cluster.home
     namespace = await cluster.kube.get(Key("Namespace", "", home))
     level = labels_of(namespace).get(ENFORCE, "")
-    fix = f"kubectl label namespace {home} {ENFORCE}=privileged --overwrite"
+    fix = f"kubectl label namespace {home} {ENFORCE}=privileged --overwrite; or use a class with {RESTRICTED}"
     pages = cluster.kube.pages("Event", home, fieldSelector="reason=FailedCreate")
     refused = [event async for page, _ in pages for event in page if "PodSecurity" in event.get("message", "")]
     if namespace is None:
         yield Result("failed", f"namespace {home} does not exist", "create it, or set OPERATOR_NAMESPACE")
     elif level not in ("", "privileged"):
-        yield Result("failed", f"namespace {home} enforces {level}, which refuses privileged proxies", fix)
+        is_served = await _has_only_restricted_proxies(cluster)
+        detail = f"namespace {home} enforces {level}, which refuses privileged proxies"
+        yield Result("ok", f"{detail}, and there is none") if is_served else Result("failed", detail, fix)
     elif refused and not level:
         yield Result("warning", f"namespace {home} has no level of its own, and Pods were refused there lately", fix)
     else:
         yield Result("ok", f"namespace {home} enforces {level or 'no level of its own'}")
+
+
+async def _has_only_restricted_proxies(cluster: Cluster) -> bool:
+    """At least one, since nothing else shows that the level is meant."""
+    pages = cluster.kube.pages("StatefulSet", cluster.home, labelSelector=f"{MANAGED}=true")
+    marks = [annotations_of(one["spec"]["template"]).get(RESTRICTED) async for page, _ in pages for one in page]
+    return bool(marks) and all(marks)
 
 
 async def rivals(cluster: Cluster) -> Results:

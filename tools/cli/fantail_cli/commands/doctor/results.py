@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from fantail.objects import name_of
 from fantail.problems import first_few
+from fantail_cli.installed import Deployed
 from fantail_cli.live import Cluster
 from fantail_kinds import queries
 
@@ -28,3 +29,7 @@ def some(things: Iterable[object]) -> str:
 def tailnets(cluster: Cluster) -> dict[str, str]:
     others = [name_of(found.obj) for found in cluster.offline.cache.find(queries.every("Tailnet"))]
     return {"": "the operator's tailnet"} | {name: f"Tailnet {name}" for name in sorted(others)}
+
+
+def describing(deployed: Deployed) -> str:
+    return f"kubectl describe -n {deployed.key.namespace} deployment/{deployed.key.name}"
