@@ -26,6 +26,7 @@ metadata:
   namespace: "tailscale"
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow # While NATS is down, no Pod is ready.
   selector:
     matchLabels: {"app.kubernetes.io/component":"reconciler","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
 ---
@@ -36,6 +37,7 @@ metadata:
   namespace: "tailscale"
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow # While NATS is down, no Pod is ready.
   selector:
     matchLabels: {"app.kubernetes.io/component":"watcher","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
 ---
@@ -259,17 +261,21 @@ metadata:
   labels: {"app.kubernetes.io/component":"nats","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
 spec:
   replicas: 1
-  strategy: {type: Recreate} # Two NATS servers would be two queues.
+  strategy: # A Pod stays until its successor is ready, so a stuck upgrade stops nothing.
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
   selector:
     matchLabels: {"app.kubernetes.io/component":"nats","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
   template:
     metadata:
-      labels: {"app.kubernetes.io/component":"nats","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
+      labels: {"app.kubernetes.io/component":"nats","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail","istio.io/dataplane-mode":"none","sidecar.istio.io/inject":"false"}
+      annotations: {"linkerd.io/inject":"disabled"}
     spec:
       serviceAccountName: "fantail-nats"
       enableServiceLinks: false # They would make variables named FANTAIL_NATS_*.
       nodeSelector: {"kubernetes.io/os":"linux"}
-      securityContext: {"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}}
+      securityContext: {"runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      tolerations: [{"effect":"NoExecute","key":"node.kubernetes.io/unreachable","operator":"Exists","tolerationSeconds":15},{"effect":"NoExecute","key":"node.kubernetes.io/not-ready","operator":"Exists","tolerationSeconds":15}]
       initContainers:
         - name: passwords
           image: "fantail:0.2.0"
@@ -287,15 +293,17 @@ spec:
           ports:
             - {name: nats, containerPort: 4222}
           startupProbe:
-            tcpSocket: {port: nats}
+            exec: {command: [python, -m, fantail_cli.awaiting, listening, "4222"]}
             periodSeconds: 1
-            failureThreshold: 60
+            timeoutSeconds: 90
+            failureThreshold: 2
           livenessProbe:
             tcpSocket: {port: nats}
           readinessProbe:
             tcpSocket: {port: nats}
           env:
             - {name: FANTAIL_NATS_URL, value: "nats://0.0.0.0:4222"}
+            - {name: TMPDIR, value: /dev/shm} # It wants an empty folder, and any emptyDir would block `kubectl drain`.
             - name: FANTAIL_NATS_PASSWORD_K8S_PROXY_CONFIG
               valueFrom:
                 secretKeyRef: {name: fantail-nats, key: k8s-proxy-config}
@@ -308,10 +316,6 @@ spec:
             - name: FANTAIL_NATS_PASSWORD_WATCHER
               valueFrom:
                 secretKeyRef: {name: fantail-nats, key: watcher}
-          volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - {name: tmp, emptyDir: {}}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -321,16 +325,21 @@ metadata:
   labels: {"app.kubernetes.io/component":"k8s-proxy-config","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
 spec:
   replicas: 1
+  strategy: # A Pod stays until its successor is ready, so a stuck upgrade stops nothing.
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
   selector:
     matchLabels: {"app.kubernetes.io/component":"k8s-proxy-config","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
   template:
     metadata:
-      labels: {"app.kubernetes.io/component":"k8s-proxy-config","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
+      labels: {"app.kubernetes.io/component":"k8s-proxy-config","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail","istio.io/dataplane-mode":"none","sidecar.istio.io/inject":"false"}
+      annotations: {"linkerd.io/inject":"disabled"}
     spec:
       serviceAccountName: "fantail-k8s-proxy-config"
       enableServiceLinks: false # They would make variables named FANTAIL_NATS_*.
       nodeSelector: {"kubernetes.io/os":"linux"}
-      securityContext: {"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}}
+      securityContext: {"runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      tolerations: [{"effect":"NoExecute","key":"node.kubernetes.io/unreachable","operator":"Exists","tolerationSeconds":15},{"effect":"NoExecute","key":"node.kubernetes.io/not-ready","operator":"Exists","tolerationSeconds":15}]
       terminationGracePeriodSeconds: 30 # After the drain, it revokes unused keys and sends its spans.
       automountServiceAccountToken: false
       topologySpreadConstraints:
@@ -344,6 +353,13 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {"app.kubernetes.io/component":"k8s-proxy-config","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
+      initContainers: # The password below exists once NATS listens.
+        - name: await-nats
+          image: "fantail:0.2.0"
+          imagePullPolicy: IfNotPresent
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
+          args: [await-nats, "nats://fantail-nats.tailscale.svc:4222"]
+          resources: {"requests":{"cpu":"50m","memory":"128Mi"}}
       containers:
         - name: k8s-proxy-config
           image: "fantail:0.2.0"
@@ -354,9 +370,10 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
           startupProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 2
-            failureThreshold: 60
+            exec: {command: [python, -m, fantail_cli.awaiting, ready, "8080"]}
+            periodSeconds: 1
+            timeoutSeconds: 90
+            failureThreshold: 2
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
@@ -367,7 +384,7 @@ spec:
             timeoutSeconds: 3
           env:
             - name: FANTAIL_NATS_URL
-              value: nats://fantail-nats.tailscale.svc:4222
+              value: "nats://fantail-nats.tailscale.svc:4222"
             - name: FANTAIL_NATS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: fantail-nats, key: k8s-proxy-config}
@@ -386,10 +403,6 @@ spec:
             - {"name":"OPERATOR_SHARED_ACME_ACCOUNT_KEY","value":"false"}
             - {"name":"PROXY_FIREWALL_MODE","value":"auto"}
             - {"name":"PROXY_TAGS","value":"tag:k8s"}
-          volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - {name: tmp, emptyDir: {}}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -399,16 +412,21 @@ metadata:
   labels: {"app.kubernetes.io/component":"reconciler","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
 spec:
   replicas: 2
+  strategy: # A Pod stays until its successor is ready, so a stuck upgrade stops nothing.
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
   selector:
     matchLabels: {"app.kubernetes.io/component":"reconciler","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
   template:
     metadata:
-      labels: {"app.kubernetes.io/component":"reconciler","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
+      labels: {"app.kubernetes.io/component":"reconciler","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail","istio.io/dataplane-mode":"none","sidecar.istio.io/inject":"false"}
+      annotations: {"linkerd.io/inject":"disabled"}
     spec:
       serviceAccountName: "operator"
       enableServiceLinks: false # They would make variables named FANTAIL_NATS_*.
       nodeSelector: {"kubernetes.io/os":"linux"}
-      securityContext: {"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}}
+      securityContext: {"runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      tolerations: [{"effect":"NoExecute","key":"node.kubernetes.io/unreachable","operator":"Exists","tolerationSeconds":15},{"effect":"NoExecute","key":"node.kubernetes.io/not-ready","operator":"Exists","tolerationSeconds":15}]
       terminationGracePeriodSeconds: 30 # After the drain, it revokes unused keys and sends its spans.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -421,6 +439,13 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {"app.kubernetes.io/component":"reconciler","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
+      initContainers: # The password below exists once NATS listens.
+        - name: await-nats
+          image: "fantail:0.2.0"
+          imagePullPolicy: IfNotPresent
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
+          args: [await-nats, "nats://fantail-nats.tailscale.svc:4222"]
+          resources: {"requests":{"cpu":"50m","memory":"128Mi"}}
       containers:
         - name: reconciler
           image: "fantail:0.2.0"
@@ -431,9 +456,10 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
           startupProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 2
-            failureThreshold: 60
+            exec: {command: [python, -m, fantail_cli.awaiting, ready, "8080"]}
+            periodSeconds: 1
+            timeoutSeconds: 90
+            failureThreshold: 2
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
@@ -444,7 +470,7 @@ spec:
             timeoutSeconds: 3
           env:
             - name: FANTAIL_NATS_URL
-              value: nats://fantail-nats.tailscale.svc:4222
+              value: "nats://fantail-nats.tailscale.svc:4222"
             - name: FANTAIL_NATS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: fantail-nats, key: reconciler}
@@ -464,10 +490,8 @@ spec:
             - {"name":"PROXY_FIREWALL_MODE","value":"auto"}
             - {"name":"PROXY_TAGS","value":"tag:k8s"}
           volumeMounts:
-            - {name: tmp, mountPath: /tmp}
             - {name: oauth, mountPath: /oauth, readOnly: true}
       volumes:
-        - {name: tmp, emptyDir: {}}
         - {"name":"oauth","secret":{"secretName":"operator-oauth"}}
 ---
 apiVersion: apps/v1
@@ -478,16 +502,21 @@ metadata:
   labels: {"app.kubernetes.io/component":"status","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
 spec:
   replicas: 1
+  strategy: # A Pod stays until its successor is ready, so a stuck upgrade stops nothing.
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
   selector:
     matchLabels: {"app.kubernetes.io/component":"status","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
   template:
     metadata:
-      labels: {"app.kubernetes.io/component":"status","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
+      labels: {"app.kubernetes.io/component":"status","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail","istio.io/dataplane-mode":"none","sidecar.istio.io/inject":"false"}
+      annotations: {"linkerd.io/inject":"disabled"}
     spec:
       serviceAccountName: "fantail-status"
       enableServiceLinks: false # They would make variables named FANTAIL_NATS_*.
       nodeSelector: {"kubernetes.io/os":"linux"}
-      securityContext: {"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}}
+      securityContext: {"runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      tolerations: [{"effect":"NoExecute","key":"node.kubernetes.io/unreachable","operator":"Exists","tolerationSeconds":15},{"effect":"NoExecute","key":"node.kubernetes.io/not-ready","operator":"Exists","tolerationSeconds":15}]
       terminationGracePeriodSeconds: 30 # After the drain, it revokes unused keys and sends its spans.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -500,6 +529,13 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {"app.kubernetes.io/component":"status","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
+      initContainers: # The password below exists once NATS listens.
+        - name: await-nats
+          image: "fantail:0.2.0"
+          imagePullPolicy: IfNotPresent
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
+          args: [await-nats, "nats://fantail-nats.tailscale.svc:4222"]
+          resources: {"requests":{"cpu":"50m","memory":"128Mi"}}
       containers:
         - name: status
           image: "fantail:0.2.0"
@@ -510,9 +546,10 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
           startupProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 2
-            failureThreshold: 60
+            exec: {command: [python, -m, fantail_cli.awaiting, ready, "8080"]}
+            periodSeconds: 1
+            timeoutSeconds: 90
+            failureThreshold: 2
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
@@ -523,7 +560,7 @@ spec:
             timeoutSeconds: 3
           env:
             - name: FANTAIL_NATS_URL
-              value: nats://fantail-nats.tailscale.svc:4222
+              value: "nats://fantail-nats.tailscale.svc:4222"
             - name: FANTAIL_NATS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: fantail-nats, key: status}
@@ -542,10 +579,6 @@ spec:
             - {"name":"OPERATOR_SHARED_ACME_ACCOUNT_KEY","value":"false"}
             - {"name":"PROXY_FIREWALL_MODE","value":"auto"}
             - {"name":"PROXY_TAGS","value":"tag:k8s"}
-          volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - {name: tmp, emptyDir: {}}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -555,16 +588,21 @@ metadata:
   labels: {"app.kubernetes.io/component":"watcher","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
 spec:
   replicas: 2
+  strategy: # A Pod stays until its successor is ready, so a stuck upgrade stops nothing.
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
   selector:
     matchLabels: {"app.kubernetes.io/component":"watcher","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
   template:
     metadata:
-      labels: {"app.kubernetes.io/component":"watcher","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
+      labels: {"app.kubernetes.io/component":"watcher","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail","istio.io/dataplane-mode":"none","sidecar.istio.io/inject":"false"}
+      annotations: {"linkerd.io/inject":"disabled"}
     spec:
       serviceAccountName: "fantail-watcher"
       enableServiceLinks: false # They would make variables named FANTAIL_NATS_*.
       nodeSelector: {"kubernetes.io/os":"linux"}
-      securityContext: {"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}}
+      securityContext: {"runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      tolerations: [{"effect":"NoExecute","key":"node.kubernetes.io/unreachable","operator":"Exists","tolerationSeconds":15},{"effect":"NoExecute","key":"node.kubernetes.io/not-ready","operator":"Exists","tolerationSeconds":15}]
       terminationGracePeriodSeconds: 30 # After the drain, it revokes unused keys and sends its spans.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -577,6 +615,13 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {"app.kubernetes.io/component":"watcher","app.kubernetes.io/instance":"tailscale-operator","app.kubernetes.io/name":"fantail"}
+      initContainers: # The password below exists once NATS listens.
+        - name: await-nats
+          image: "fantail:0.2.0"
+          imagePullPolicy: IfNotPresent
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
+          args: [await-nats, "nats://fantail-nats.tailscale.svc:4222"]
+          resources: {"requests":{"cpu":"50m","memory":"128Mi"}}
       containers:
         - name: watcher
           image: "fantail:0.2.0"
@@ -587,9 +632,10 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
           startupProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 2
-            failureThreshold: 60
+            exec: {command: [python, -m, fantail_cli.awaiting, ready, "8080"]}
+            periodSeconds: 1
+            timeoutSeconds: 90
+            failureThreshold: 2
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
@@ -600,7 +646,7 @@ spec:
             timeoutSeconds: 3
           env:
             - name: FANTAIL_NATS_URL
-              value: nats://fantail-nats.tailscale.svc:4222
+              value: "nats://fantail-nats.tailscale.svc:4222"
             - name: FANTAIL_NATS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: fantail-nats, key: watcher}
@@ -619,10 +665,6 @@ spec:
             - {"name":"OPERATOR_SHARED_ACME_ACCOUNT_KEY","value":"false"}
             - {"name":"PROXY_FIREWALL_MODE","value":"auto"}
             - {"name":"PROXY_TAGS","value":"tag:k8s"}
-          volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - {name: tmp, emptyDir: {}}
 ---
 apiVersion: networking.k8s.io/v1
 kind: IngressClass

@@ -29,7 +29,7 @@ operatorConfig:
   nodeSelector:
     kubernetes.io/os: linux
   annotations: {}
-  podAnnotations: {}
+  podAnnotations: {} # These two can override the opt-out from Linkerd and Istio.
   podLabels: {}
   tolerations: []
   affinity: {}
@@ -37,6 +37,8 @@ operatorConfig:
   resources: {} # For each service's container.
   podSecurityContext:
     runAsNonRoot: true
+    runAsUser: 65532 # The image's. On OpenShift, or with null here, the chart sets neither user nor group.
+    runAsGroup: 65532
     seccompProfile: {type: RuntimeDefault}
   securityContext:
     allowPrivilegeEscalation: false
@@ -90,6 +92,7 @@ watcher:
 reconciler:
   replicas: 2
   resources: {}
+  scaledExternally: false # By KEDA, for example. The chart then leaves the number of replicas alone.
   autoscaling:
     enabled: false
     minReplicas: 2

@@ -25,8 +25,8 @@ RELEASE = "tailscale-operator"
 JOBS = f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs"
 
 
-def template(values: Object | str) -> subprocess.CompletedProcess[str]:
-    command = [programs.find("helm"), "template", RELEASE, CHART, "--namespace", NAMESPACE, "--values", "-"]
+def template(values: Object | str, *flags: str, chart: Path = CHART) -> subprocess.CompletedProcess[str]:
+    command = [programs.find("helm"), "template", RELEASE, chart, "--namespace", NAMESPACE, "--values", "-", *flags]
     text = values if isinstance(values, str) else json.dumps(values)
     return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
 
@@ -35,6 +35,16 @@ def objects_in(text: str) -> dict[str, Object]:
     """By `Kind/name`."""
     found = filter(None, yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     return {f"{obj['kind']}/{obj['metadata']['name']}": obj for obj in found}
+
+
+def rendered(values: Object | str, *flags: str) -> dict[str, Object]:
+    done = template(values, *flags)
+    assert done.returncode == 0, done.stderr
+    return objects_in(done.stdout)
+
+
+def pod_of(deployment: Object) -> Object:
+    return dict(deployment["spec"]["template"]["spec"])
 
 
 class Installation:
@@ -100,7 +110,8 @@ class Installation:
         path = os.pathsep.join([str(programs.find("nats-server").parent), os.defpath])
         folder = self.world.sandbox.folder
         variables |= {"PATH": path, "HOME": str(folder), "TMPDIR": str(folder), "PYTHONUNBUFFERED": "1"}
-        process = Process(name, [*FANTAIL, *container["args"]], operator.log, variables | self._environment)
+        arguments = [operator.nats_url if word.startswith("nats://") else word for word in container["args"]]
+        process = Process(name, [*FANTAIL, *arguments], operator.log, variables | self._environment)
         process.start()
         return process
 

@@ -1,18 +1,21 @@
 """What the chart renders, and what it refuses."""
 
+import json
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 import yaml
 
-from deploy.rig import CHART, ROOT, objects_in, template
+from deploy.rig import CHART, ROOT, objects_in, pod_of, rendered, template
+from deploy.variables import known_settings
 from fantail import __version__, settings
 from fantail.deadline import CLEANUP_SECONDS
 from fantail.telemetry import FLUSH_SECONDS
 from fantail_kinds import argocd, rights
 from fantail_kinds.crds import definitions
 from fantail_reconciler.proxies.images import TESTED_RELEASE
-from fantail_sandbox.objects import Object
 from fantail_sandbox.programs import NATS_MODULE
 from fantail_sandbox.runner import SERVICES
 
@@ -32,16 +35,6 @@ installation: north
 podMonitor: {enabled: true}
 settings: {FANTAIL_SLOTS: 64, FANTAIL_AUDIT_SECONDS: 600}
 """
-
-
-def rendered(values: Object | str) -> dict[str, Object]:
-    done = template(values)
-    assert done.returncode == 0, done.stderr
-    return objects_in(done.stdout)
-
-
-def pod_of(deployment: Object) -> Object:
-    return dict(deployment["spec"]["template"]["spec"])
 
 
 def test_the_default_is_split_and_renders_the_same_twice() -> None:
@@ -69,7 +62,7 @@ def test_the_official_values_reach_every_service_alike() -> None:
         assert variables["FANTAIL_INSTALLATION"] == "north"
         assert container["image"] == "registry.example/fantail@sha256:abc"
         assert deployment["metadata"]["annotations"] == {"from": "top", "also": "below"}
-        assert ("login.example/client" in str(pod_of(deployment)["volumes"])) == (name == "reconciler")
+        assert ("login.example/client" in str(pod_of(deployment).get("volumes"))) == (name == "reconciler")
         monitor = found["PodMonitor/fantail"]["spec"]
         assert (
             monitor["selector"]["matchLabels"].items() <= deployment["spec"]["template"]["metadata"]["labels"].items()
@@ -121,7 +114,7 @@ def test_the_official_names_follow_the_overrides(values, name) -> None:
     loaded = settings.load({one["name"]: one.get("value", "") for one in pod["containers"][0]["env"]})
     assert {pod["serviceAccountName"], loaded.proxies.operator_secret, loaded.credentials.service_account} == {name}
     assert {f"ServiceAccount/{name}", f"Secret/{name}-oauth"} <= set(found)
-    assert pod["volumes"][1]["secret"] == {"secretName": f"{name}-oauth"}
+    assert pod["volumes"][0]["secret"] == {"secretName": f"{name}-oauth"}
 
 
 def test_the_takeover_check_only_reads() -> None:
@@ -149,7 +142,17 @@ def test_compact_is_one_pod() -> None:
         ("{controlPlane: null, konnectivity: null}", "--reuse-values"),
         ("settings: {FANTAIL_NATS_URL: 'nats://other'}", "Remove it from settings"),
         ("reconciler: {autoscaling: {enabled: true}, resources: {requests: {memory: 1Gi}}}", "requests.cpu"),
-        ("reconciler: {replica: 3}", "replica"),
+        ("operatorConfig: {podSecurityContext: {runAsUser: 0}}", "Remove runAsUser"),
+        ("operatorConfig: {securityContext: {runAsUser: 0}}", "Remove runAsUser"),
+        ("reconciler: {scaledExternally: true, autoscaling: {enabled: true}}", "Turn off either it"),
+        ("watchers: {replicas: 3}", 'Did you mean "watcher.replicas"?'),
+        ("reconciler: {replica: 3}", 'Did you mean "reconciler.replicas"?'),
+        ("instalation: north", 'Did you mean "installation"?'),
+        ("k8s-proxy-config: {replicas: 2}", 'Did you mean "k8sProxyConfig.replicas"?'),
+        ("operatorConfig: {image: {tga: v1}}", 'Did you mean "operatorConfig.image.tag"?'),
+        ("settings: {FANTAIL_SLOT: 3}", 'Did you mean "settings.FANTAIL_SLOTS"?'),
+        ("operatorConfig: {extraEnv: [{name: PROXY_TAG, value: a}]}", 'Did you mean "PROXY_TAGS"?'),
+        ("nats: {cluster: true}", "Under nats there are: resources."),
         ("proxyConfig: {firewallMode: pf}", "nftables"),
     ],
 )
@@ -157,6 +160,38 @@ def test_values_that_would_break_it_fail_with_the_fix(values: str, fix: str) -> 
     done = template(f"installCRDs: false\n{yaml.safe_dump(yaml.safe_load(values))}")
     assert done.returncode != 0
     assert fix in done.stderr
+
+
+def test_names_that_are_near_none_of_ours_pass_as_in_the_official_chart() -> None:
+    foreign = {"HTTP_PROXY": "a", "NO_PROXY": "b", "OTEL_SERVICE_NAME": "c", "TS_PORT": "1"}
+    values = {"installCRDs": False, "global": {"a": 1}, "enableConnector": True, "settings": foreign}
+    [container] = pod_of(rendered(values)["Deployment/fantail-status"])["containers"]
+    assert foreign.items() <= {one["name"]: one.get("value") for one in container["env"]}.items()
+
+
+def test_the_chart_knows_every_value_and_setting_by_name() -> None:
+    """After adding one, name it in deploy/chart/files/names.yaml."""
+    names = yaml.safe_load((CHART / "files/names.yaml").read_text())
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    for path, known in (names["open"] | names["closed"]).items():
+        section, described = values, schema
+        for name in filter(None, path.split(".")):
+            section, described = section[name], described["properties"][name]
+        described = schema["definitions"]["image"] if "$ref" in described else described
+        assert set(known) == set(described["properties"]) >= set(section), path
+    assert set(names["variables"]) == known_settings()
+
+
+def test_a_copy_without_links_renders_the_same(tmp_path) -> None:
+    """As Flux makes one."""
+
+    def links(folder, names):
+        return [name for name in names if Path(folder, name).is_symlink()]
+
+    copy = shutil.copytree(CHART, tmp_path / "chart", ignore=links)
+    done = template({}, chart=copy)
+    assert (done.returncode, done.stderr, done.stdout) == (0, "", template({}).stdout)
 
 
 def test_the_plain_manifests_are_current() -> None:

@@ -60,7 +60,7 @@ securityContext: {{ toJson .Values.operatorConfig.securityContext }}
   {{- if not $resources }}
     {{- $resources = dict "requests" (dict "cpu" "50m" "memory" (ternary "192Mi" "128Mi" $.Values.compact)) }}
   {{- end }}
-  {{- $scaled := dig "autoscaling" "enabled" false $own }}
+  {{- $scaled := or (dig "autoscaling" "enabled" false $own) (dig "scaledExternally" false $own) }}
   {{- $_ := set $services $name (dict "replicas" $own.replicas "resources" $resources "scaled" $scaled) }}
 {{- end }}
 {{- toJson $services }}
@@ -97,6 +97,7 @@ securityContext: {{ toJson .Values.operatorConfig.securityContext }}
   {{- $_ := set $plain "CLIENT_ID_FILE" "/oauth/client_id" }}
   {{- $_ := set $plain "CLIENT_SECRET_FILE" "/oauth/client_secret" }}
 {{- end }}
+{{- if .Values.compact }}{{ $_ := set $plain "TMPDIR" "/dev/shm" }}{{ end }}{{/* As in nats.yaml. */}}
 {{- range $name, $value := .Values.settings }}{{ $_ := set $plain $name $value }}{{ end }}
 {{- $variables := dict }}
 {{- range $name, $value := $plain }}
@@ -110,53 +111,6 @@ securityContext: {{ toJson .Values.operatorConfig.securityContext }}
 {{/* Takes the root and a variable's name. Rights follow the variable, however it was set. */}}
 {{- define "fantail.setting" -}}
 {{ dig (last .) "value" "" (include "fantail.environment" (first .) | fromJson) }}
-{{- end }}
-
-{{/* A Deployment down to its Pod's spec. Takes the root, a component, and its entry in fantail.services. */}}
-{{- define "fantail.deployment" -}}
-{{- $root := index . 0 }}
-{{- $component := index . 1 }}
-{{- $own := index . 2 }}
-{{- $config := $root.Values.operatorConfig }}
-{{- $selector := include "fantail.selector" (list $root $component) | fromYaml }}
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: fantail-{{ $component }}
-  namespace: {{ include "fantail.namespace" $root | quote }}
-  labels: {{ toJson $selector }}
-  {{- with merge dict ($root.Values.annotations | default dict) ($config.annotations | default dict) }}
-  annotations: {{ toJson . }}
-  {{- end }}
-spec:
-  {{- if not $own.scaled }}
-  replicas: {{ $own.replicas }}
-  {{- end }}
-  {{- if has $component (list "nats" "compact") }}
-  strategy: {type: Recreate} # Two NATS servers would be two queues.
-  {{- end }}
-  selector:
-    matchLabels: {{ toJson $selector }}
-  template:
-    metadata:
-      labels: {{ merge dict $selector ($config.podLabels | default dict) | toJson }}
-      {{- with $config.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
-    spec:
-      serviceAccountName: {{ include "fantail.account" (list $root $component) | quote }}
-      enableServiceLinks: false # They would make variables named FANTAIL_NATS_*.
-      {{- include "fantail.placement" $root }}
-{{- end }}
-
-{{/* The fields that every Pod of the chart has alike. */}}
-{{- define "fantail.placement" -}}
-{{- $config := .Values.operatorConfig }}
-      {{- range $field, $value := dict "imagePullSecrets" .Values.imagePullSecrets "securityContext" $config.podSecurityContext "nodeSelector" $config.nodeSelector "affinity" $config.affinity "tolerations" $config.tolerations "priorityClassName" $config.priorityClassName }}
-      {{- if $value }}
-      {{ $field }}: {{ toJson $value }}
-      {{- end }}
-      {{- end }}
 {{- end }}
 
 {{/* fantail.environment as a container's list. extraEnv keeps its order, since a variable may refer to an earlier one. */}}

@@ -31,23 +31,17 @@ spec:
           resources: {{ toJson .Values.nats.resources }}
           ports:
             - {name: nats, containerPort: 4222}
-          startupProbe:
-            tcpSocket: {port: nats}
-            periodSeconds: 1
-            failureThreshold: 60
+          {{- include "fantail.startupProbe" (list "listening" 4222) | nindent 10 }}
           livenessProbe:
             tcpSocket: {port: nats}
           readinessProbe:
             tcpSocket: {port: nats}
           env:
             - {name: FANTAIL_NATS_URL, value: "nats://0.0.0.0:4222"}
+            - {name: TMPDIR, value: /dev/shm} # It wants an empty folder, and any emptyDir would block `kubectl drain`.
             {{- range include "fantail.services" . | fromJson | keys | sortAlpha }}
             - name: FANTAIL_NATS_PASSWORD_{{ upper . | replace "-" "_" }}
               valueFrom:
                 secretKeyRef: {name: fantail-nats, key: {{ . }}}
             {{- end }}
-          volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - {name: tmp, emptyDir: {}}
 {{- end }}

@@ -2,6 +2,7 @@
 {{- $konnectivity := eq (include "fantail.setting" (list . "FANTAIL_KONNECTIVITY")) "true" }}
 {{- $federated := and .Values.oauth.audience (not .Values.oauthSecretVolume) }}
 {{- $drain := include "fantail.setting" (list . "FANTAIL_DRAIN_SECONDS") | default "20" | atoi }}
+{{- $nats := printf "nats://fantail-nats.%s.svc:4222" (include "fantail.namespace" .) }}
 {{- range $name, $service := include "fantail.services" . | fromJson }}
 {{- $credentials := has $name (list "reconciler" "compact") }}
 ---
@@ -19,6 +20,11 @@
           labelSelector:
             matchLabels: {{ include "fantail.selector" (list $ $name) | fromYaml | toJson }}
         {{- end }}
+      initContainers: # The password below exists once NATS listens.
+        - name: await-nats
+          {{- include "fantail.ownImage" $ | nindent 10 }}
+          args: [await-nats, {{ quote $nats }}]
+          resources: {{ toJson $service.resources }}
       {{- end }}
       containers:
         - name: {{ $name }}
@@ -27,10 +33,7 @@
           resources: {{ toJson $service.resources }}
           ports:
             - {name: metrics, containerPort: 8080}
-          startupProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 2
-            failureThreshold: 60
+          {{- include "fantail.startupProbe" (list "ready" 8080) | nindent 10 }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
@@ -42,29 +45,29 @@
           env:
             {{- if ne $name "compact" }}
             - name: FANTAIL_NATS_URL
-              value: nats://fantail-nats.{{ include "fantail.namespace" $ }}.svc:4222
+              value: {{ quote $nats }}
             - name: FANTAIL_NATS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: fantail-nats, key: {{ $name }}}
             {{- end }}
             {{- include "fantail.env" $ }}
+      {{- if $credentials }}
           volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-            {{- if and $credentials $federated }}
+            {{- if $federated }}
             - {name: oidc-jwt, mountPath: /var/run/secrets/tailscale/serviceaccount, readOnly: true}
-            {{- else if $credentials }}
+            {{- else }}
             - {name: oauth, mountPath: /oauth, readOnly: true}
             {{- end }}
       volumes:
-        - {name: tmp, emptyDir: {}}
-        {{- if and $credentials $federated }}
+        {{- if $federated }}
         - name: oidc-jwt
           projected:
             sources:
               - serviceAccountToken: {audience: {{ quote $.Values.oauth.audience }}, expirationSeconds: 3600, path: token}
-        {{- else if $credentials }}
+        {{- else }}
         - {{ merge (dict "name" "oauth") ($.Values.oauthSecretVolume | default (dict "secret" (dict "secretName" (printf "%s-oauth" (include "fantail.officialName" $))))) | toJson }}
         {{- end }}
+      {{- end }}
 {{- if and $.Values.podDisruptionBudget.enabled (or $service.scaled (gt (int $service.replicas) 1)) }}
 ---
 apiVersion: policy/v1
@@ -74,10 +77,11 @@ metadata:
   namespace: {{ include "fantail.namespace" $ | quote }}
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow # While NATS is down, no Pod is ready.
   selector:
     matchLabels: {{ include "fantail.selector" (list $ $name) | fromYaml | toJson }}
 {{- end }}
-{{- if $service.scaled }}
+{{- if and $service.scaled $.Values.reconciler.autoscaling.enabled }}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

@@ -59,10 +59,7 @@ spec:
   backoffLimit: 0
   template:
     metadata:
-      labels: {{ merge (include "fantail.selector" (list . "takeover-check") | fromYaml) (.Values.operatorConfig.podLabels | default dict) | toJson }}
-      {{- with .Values.operatorConfig.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+      {{- include "fantail.podMetadata" (list . "takeover-check") }}
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never

@@ -4,6 +4,8 @@
 {{- fail "This chart's default values are missing, as they are with --reuse-values. Pass your values with -f instead." }}
 {{- end }}
 
+{{- include "fantail.checkSpelling" . }}
+
 {{- $config := .Values.operatorConfig }}
 {{- $image := $config.image.repo | default $config.image.repository }}
 {{- if contains "k8s-operator" (base $image) }}
@@ -12,6 +14,11 @@
 
 {{- if eq (toString (dig "app" "" ($config.podLabels | default dict))) "operator" }}
 {{- fail "operatorConfig.podLabels has app=operator, which marks the Pods of the official operator. Remove that label." }}
+{{- end }}
+
+{{- $identity := mergeOverwrite dict ($config.podSecurityContext | default dict) ($config.securityContext | default dict) }}
+{{- if and $identity.runAsNonRoot (eq (toString $identity.runAsUser) "0") }}
+{{- fail "operatorConfig has runAsUser: 0 beside runAsNonRoot: true, so no Pod could start. Remove runAsUser, since nothing here needs root." }}
 {{- end }}
 
 {{- if and .Values.oauth.audience .Values.oauth.clientSecret }}
@@ -36,7 +43,7 @@
 {{- fail (printf "The memory limit %v is too low for fantail-%s. Raise operatorConfig.resources.limits.memory, or that service's own, to at least %dMi, or remove it." . $name $need) }}
 {{- end }}
 {{- end }}
-{{- if and $service.scaled (not (or (dig "requests" "cpu" "" $service.resources) (dig "limits" "cpu" "" $service.resources))) }}
+{{- if and $service.scaled $.Values.reconciler.autoscaling.enabled (not (or (dig "requests" "cpu" "" $service.resources) (dig "limits" "cpu" "" $service.resources))) }}
 {{- fail "reconciler.autoscaling measures CPU against a request. Set reconciler.resources.requests.cpu." }}
 {{- end }}
 {{- end }}
@@ -44,6 +51,10 @@
 {{- if lt (include "fantail.mebibytes" . | int64) 96 }}
 {{- fail (printf "The memory limit %v is too low for fantail-nats. Raise nats.resources.limits.memory to at least 96Mi, or remove it." .) }}
 {{- end }}
+{{- end }}
+
+{{- if and .Values.reconciler.scaledExternally (or .Values.compact .Values.reconciler.autoscaling.enabled) }}
+{{- fail "reconciler.scaledExternally leaves the replicas to something else. Turn off either it, or compact and reconciler.autoscaling.enabled." }}
 {{- end }}
 
 {{- with .Values.reconciler.autoscaling }}

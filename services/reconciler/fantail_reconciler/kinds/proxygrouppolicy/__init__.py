@@ -7,7 +7,7 @@ from fantail import well_known
 from fantail.index import named
 from fantail.objects import Key, Object, age_order, dig, is_deleting, key_of, to_json
 from fantail.plan import Plan
-from fantail.problems import warning
+from fantail.problems import missing, warning
 from fantail.redaction import redact
 from fantail.steps import Delete, Ensure
 from fantail_kinds import intent, queries
@@ -28,6 +28,7 @@ class Snapshot(NamedTuple):
     generated: dict[Key, Object]
     default_load_balancer: bool
     is_known: bool  # While the kind cannot be watched, no policy in the view does not mean none in the cluster.
+    is_enforceable: bool = True
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
@@ -36,12 +37,16 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
     policies = [policy for policy in written if not is_deleting(policy)]
     generated = {key_of(found): found for found in await context.objects(*map(named, names))}
     is_known = not await context.find(queries.kind_off("ProxyGroupPolicy"))
+    is_enforceable = not any(off.is_unserved for off in await context.find(queries.kind_off(POLICY)))
     policies.sort(key=age_order)
-    return Snapshot(key.name, policies, generated, context.settings.default_load_balancer, is_known)
+    return Snapshot(key.name, policies, generated, context.settings.default_load_balancer, is_known, is_enforceable)
 
 
 def plan(seen: Snapshot) -> Plan:
     plan = Plan(subject=next(iter(seen.policies), None))
+    if seen.policies and not seen.is_enforceable:
+        message = f"this enforces nothing: the cluster does not serve {POLICY}, which needs Kubernetes 1.30"
+        return plan.not_ready(missing(message, fix="upgrade the cluster"), "NotEnforced")
     for direction in DIRECTIONS:
         name = f"ts-{direction}-{seen.namespace}"
         policy, binding = (seen.generated.get(Key(kind, "", name)) for kind in (POLICY, BINDING))
