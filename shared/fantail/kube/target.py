@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubernetes.aio.client import Configuration
-from kubernetes.aio.config import ConfigException, incluster_config, load_incluster_config
+from kubernetes.aio.config import incluster_config
+from kubernetes.aio.config.config_exception import ConfigException
 from yarl import URL
 
 from fantail import http_proxy
@@ -115,7 +116,7 @@ def _pod_hint() -> str:
 def _of_pod() -> Target:
     found = Configuration()
     try:
-        load_incluster_config(found)
+        incluster_config.load_incluster_config(found)
     except (ConfigException, OSError) as error:
         raise BadKubeconfig(f"it names no context, and the Pod's ServiceAccount is unusable: {error}") from None
     return Target(

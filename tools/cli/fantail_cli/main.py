@@ -11,6 +11,7 @@ import typer
 from fantail import __version__, settings
 from fantail.objects import non_empty
 from fantail.settings import BAD_SETTING, BadSetting
+from fantail.slimming import slim_down
 from fantail_cli import admin, completion, oncall
 from fantail_cli.flags import Context, Everywhere, Format, Kubeconfig, Namespace, Selector, Targets, run_live
 from fantail_cli.terminal import Output
@@ -65,6 +66,7 @@ def run_all(
     compact: Annotated[bool, typer.Option("--compact", help="Run the four services in one process.")] = False,
 ) -> None:
     """Run a private nats-server and all four services."""
+    slim_down()
     from fantail_cli.commands import up
 
     if compact and reconcilers > 1:
@@ -75,6 +77,7 @@ def run_all(
 
 
 def _run_service(name: str) -> None:
+    slim_down()
     from fantail_cli.commands import up
 
     up.serve([name], settings.load(os.environ))
