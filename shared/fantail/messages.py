@@ -85,6 +85,7 @@ class Done(msgspec.Struct, frozen=True):
     again: float | None = None  # Seconds until the key wants a run, whatever happens.
     rest: float = 0.0  # Seconds before its next run at the earliest.
     wrote: list[tuple[Key, str]] = []  # With resourceVersions. The next run waits for the cache to see them.
+    expects_news: bool = False  # The echo of those writes needs no run.
     writes: dict[str, list[str]] = {}  # By object, a digest of each write.
     wakes: list[Key] = []
     pause: float = 0.0  # What a server asked for with Retry-After.

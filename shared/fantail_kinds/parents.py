@@ -1,6 +1,7 @@
 """The labels that tie a child to its parent, in both directions."""
 
 import re
+from functools import cache
 
 from fantail import well_known
 from fantail.objects import Key, Object, annotations_of, labels_of, name_of
@@ -55,9 +56,14 @@ def _is_copy(secret: Object, parent: Key) -> bool:
     """Labels come along when someone saves a Secret under another name, and that one is theirs."""
     if domain := labels_of(secret).get(well_known.DOMAIN):
         return domain != well_known.label_value(name_of(secret))
-    pattern = CHILD_LABELS[parent.kind].secret_names.replace("{name}", re.escape(parent.name))
-    pattern = pattern.replace("{stem}", re.escape(stem_of(parent)))
-    return not re.fullmatch(pattern, name_of(secret))
+    return not _secret_names(parent.kind).fullmatch(f"{parent.name} {stem_of(parent)} {name_of(secret)}")
+
+
+@cache
+def _secret_names(kind: str) -> re.Pattern[str]:
+    """It matches `NAME STEM SECRET`. Compiling a pattern for each parent would take longer than indexing the Secret."""
+    pattern = CHILD_LABELS[kind].secret_names.replace("{name}", "(?P=name)").replace("{stem}", "(?P=stem)")
+    return re.compile(rf"(?P<name>[^ ]+) (?P<stem>[^ ]+) (?:{pattern})")
 
 
 def _named_parent(child: Object) -> Key:

@@ -42,6 +42,7 @@ class State:
     looked: bool = False  # Whether that run has begun to read.
     wakes_during_run: dict[Key | None, tuple[Priority, Cause | None]] = field(default_factory=dict)  # During that run.
     wrote: dict[Key, str] = field(default_factory=dict)  # By the last run.
+    ignores_echoes: bool = False  # Of those writes.
     behind_until: float = 0.0  # Set while the cache has not seen all of that.
     not_before: float = 0.0
     timer: float = math.inf
@@ -83,7 +84,8 @@ class Scheduler:
             state.wakes_during_run[origin] = (min(priority, state.wakes_during_run.get(origin, (priority,))[0]), cause)
             return
         if cause and _is_echo(cause, state):
-            if state.failures:  # Its timer stands, or an error that is worded anew each time would defeat backoff.
+            # After a failure its timer stands, or an error that is worded anew each time would defeat backoff.
+            if state.failures or state.ignores_echoes:
                 return
             priority, cause = Priority.TIMER, None
         self._want(key, state, priority)
@@ -149,6 +151,7 @@ class Scheduler:
             self.wake(key, Priority.TIMER)
             return
         state.wanted, state.refusals, state.wrote = None, 0, dict(done.wrote)
+        state.ignores_echoes = done.expects_news
         state.causes.clear()
         state.not_before = now + max(done.rest, ACK_SECONDS)
         state.failing_since = state.failing_since if state.failures else now

@@ -150,6 +150,7 @@ def build(plan: Plan, seen: Standalone, parent: Object, spec: ProxySpec) -> Prob
     proxies, children = seen.proxies, seen.proxies.children
     if proxies.stateful_set and is_deleting(proxies.stateful_set):
         return waiting(f"waiting for the old StatefulSet {children.namespace}/{proxies.name} to go")
+    plan.expects_news = not children.found  # The StatefulSet controller gives a new one its status.
     has_endpoints = seen.configured is not _NO_ENDPOINTS
     plan.warn(*ignored.of_standalone(seen.proxy_class, has_listeners=spec.has_listeners, has_endpoints=has_endpoints))
     plan.warn(*hostnames.unusable(spec.hostnames))
