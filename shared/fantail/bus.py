@@ -77,28 +77,54 @@ class Bus:
         subject: str,
         request_type: type[_Request],
         handler: Callable[[_Request], Awaitable[object]],
-        group: str = "fantail",
         *,
         task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
     ) -> None:
-        """Answer requests concurrently, sharing them with the others in the queue group, if one is named.
-
-        A handler that gives None leaves the answer to another subscriber.
-        """
+        """Answer requests concurrently, sharing them with the service's other instances."""
         async with anyio.create_task_group() as tasks:
 
             async def receive(message: Msg) -> None:
                 if not tasks.cancel_scope.cancel_called:
                     tasks.start_soon(self._answer, message, request_type, handler)
 
-            subscription = await self.client.subscribe(subject, queue=group, cb=receive)
-            try:
-                task_status.started()
-                await anyio.sleep_forever()
-            finally:
-                tasks.cancel_scope.cancel()
-                with anyio.move_on_after(1, shield=True), suppress(nats.errors.Error):
-                    await subscription.unsubscribe()
+            await self._listen(subject, "fantail", receive, tasks.cancel_scope, task_status)
+
+    async def respond_in_turn(
+        self,
+        subject: str,
+        request_type: type[_Request],
+        handler: Callable[[_Request], Awaitable[object]],
+        *,
+        task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
+    ) -> None:
+        """For a handler that never waits. Each instance gets every request, and one that gives None stays silent.
+
+        There is no queue group, since a watcher that froze is still subscribed, and would swallow its share.
+        """
+        with anyio.CancelScope() as scope:
+
+            async def receive(message: Msg) -> None:
+                if not scope.cancel_called:
+                    await self._answer(message, request_type, handler)
+
+            await self._listen(subject, "", receive, scope, task_status)
+
+    async def _listen(
+        self,
+        subject: str,
+        group: str,
+        receive: Callable[[Msg], Awaitable[None]],
+        scope: anyio.CancelScope,
+        task_status: TaskStatus[None],
+    ) -> None:
+        subscription = await self.client.subscribe(subject, queue=group, cb=receive)
+        try:
+            task_status.started()
+            await anyio.sleep_forever()
+        finally:
+            scope.cancel()
+            with anyio.move_on_after(1, shield=True), suppress(nats.errors.Error):
+                await subscription.unsubscribe()
 
     async def _answer(self, message: Msg, request_type: Any, handler: Callable[[Any], Awaitable[object]]) -> None:
         try:

@@ -89,6 +89,16 @@ def test_the_echo_of_a_write_yields_to_other_changes(bench):
     assert [bench.take(), bench.take()] == [B, A]
 
 
+def test_a_run_that_expects_news_is_woken_by_that_and_not_by_its_echo(bench):
+    bench.cache.put(SECRET, "7", Projection({WHOLE: Part({}, ())}))
+    bench.running()
+    bench.scheduler.wake(A, Priority.CHANGE, Cause(SECRET, "7"))
+    bench.finish(A, wrote=[(SECRET, "7")], expects_news=True)
+    assert bench.take(after=60) is None
+    bench.scheduler.wake(A, Priority.CHANGE, Cause(SECRET, "8"))
+    assert bench.take() == A
+
+
 def test_a_run_subscribes_to_what_it_read_and_to_nothing_older(bench):
     old, new = "old", "new"
     for term in (old, new):

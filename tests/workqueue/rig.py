@@ -85,7 +85,7 @@ class Rig:
     async def dispatch(self, bus):
         self.dispatcher = Dispatcher(bus, self._stream, self.cache, Workers({"release": "same"}), frozenset(), 300)
         async with anyio.create_task_group() as tasks:
-            await tasks.start(bus.respond, HELLO, Hello, self.dispatcher.greet, "")
+            await tasks.start(bus.respond_in_turn, HELLO, Hello, self.dispatcher.greet)
             await self.dispatcher.run()
 
 

@@ -8,8 +8,10 @@ import msgspec
 
 from fantail.index import WHOLE, Answer, Edition, Projection, Query, Stored
 from fantail.objects import Key, version_number
+from fantail_kinds.summaries import is_summary
 from fantail_watcher import markers
 from fantail_watcher.removals import History
+from fantail_watcher.summaries import Summaries
 
 MOST_REMOVALS = 4096  # Two for each parent. Once one is forgotten, what is left of it waits as an orphan.
 
@@ -57,6 +59,7 @@ class Cache:
         self._removals: dict[Key, None] = {}  # The oldest first.
         self._histories: dict[Key, History] = {}  # By a parent's removal key, while some object wakes the parent.
         self.woken: Counter[Key] = Counter()  # The keys that some object wakes, and by how many.
+        self.summaries = Summaries(self.find)
 
     def put(self, key: Key, version: str, projection: Projection | None) -> Delta:
         """Store an object, or forget it if there is no projection."""
@@ -93,6 +96,7 @@ class Cache:
             self._limit_removals(key, is_kept=bool(items))
         elif old is _ABSENT:
             self._void_removals(key, wakes, version, delta)
+        delta.terms |= self.summaries.altered_by(delta.terms)
         return delta
 
     def note_writes(self, parent: Key, versions: list[str]) -> None:
@@ -104,6 +108,8 @@ class Cache:
             self.put(*markers.removed_by_name(parent, str(history.counts_until)))
 
     def answer(self, term: str) -> Answer:
+        if is_summary(term):
+            return self.summaries.answer(term)
         return [(item.version, item.body) for item in self._index.get(term, ())]
 
     def find(self, query: Query[_Result]) -> list[_Result]:

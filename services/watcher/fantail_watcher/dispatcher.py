@@ -85,9 +85,8 @@ class Dispatcher:
 
     async def _serve(self) -> None:
         async with anyio.create_task_group() as tasks:
-            # No queue group: a predecessor that froze is still subscribed, and would swallow its share.
-            await tasks.start(self._bus.respond, VIEW, ViewRequest, self._view, "")
-            await tasks.start(self._bus.respond, DONE, Done, self._done, "")
+            await tasks.start(self._bus.respond_in_turn, VIEW, ViewRequest, self._view)
+            await tasks.start(self._bus.respond_in_turn, DONE, Done, self._done)
             tasks.start_soon(self._repeat_overdue)
             while True:
                 self._news = anyio.Event()

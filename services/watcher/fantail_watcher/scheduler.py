@@ -61,6 +61,7 @@ class Scheduler:
     def __init__(self, cache: Cache, clock: Callable[[], float], permanent: frozenset[Key] = frozenset()) -> None:
         self._cache, self._clock, self._permanent = cache, clock, permanent
         self._readers: dict[str, set[Key]] = {}
+        cache.summaries.has_readers = self._readers.__contains__
         self._writers: dict[Key, set[Key]] = {}  # By object, the keys that wait for the cache to see it.
         self._alarms: list[tuple[float, Key]] = []
         self._tickets = (f"{term}-{n}" for term in [secrets.token_hex(4)] for n in itertools.count())

@@ -101,8 +101,8 @@ class _Watcher:
                 self._follow_partners_once(health)
                 tasks.start_soon(self._follow_partners, health)
                 tasks.start_soon(self._announce, bus)
-            await tasks.start(bus.respond, HELLO, Hello, self._hello, "")
-            await tasks.start(bus.respond, PRESENT, Present, self._present, "")
+            await tasks.start(bus.respond_in_turn, HELLO, Hello, self._hello)
+            await tasks.start(bus.respond_in_turn, PRESENT, Present, self._present)
             await self._take_turns(bus)
 
     async def _hello(self, hello: Hello) -> Welcome | None:
