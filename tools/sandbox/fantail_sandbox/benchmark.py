@@ -14,7 +14,8 @@ from aiohttp import web
 
 from fantail_sandbox.manifests import EXITS, backend, balancer, egress
 from fantail_sandbox.objects import NAMESPACE, Object
-from fantail_sandbox.processes import LOOPBACK
+from fantail_sandbox.processes import LOOPBACK, reserved_port
+from fantail_sandbox.runner import SERVICES
 from fantail_sandbox.waiting import SandboxError
 from fantail_sandbox.world import World, open_world
 
@@ -81,6 +82,22 @@ async def _standalone(world: World, count: int) -> Cost:
     )
 
 
+async def _on_a_group(world: World, count: int) -> Cost:
+    await world.apply(EXITS)
+    await world.until("the group is ready", lambda: world.holds("ProxyGroup", "exits", "ProxyGroupReady"))
+    waiting = [f"shop/db{n}" for n in range(count)]
+
+    def is_routed(where: str) -> bool:
+        return world.condition("Service", where, "TailscaleEgressSvcReady").get("reason") == "ReadyToRouteTraffic"
+
+    def done() -> bool:
+        while waiting and is_routed(waiting[-1]):
+            waiting.pop()
+        return not waiting
+
+    return await _measure(world, _services(lambda name: egress(name, proxy_group="exits"), "db", count), done)
+
+
 async def _one_more(world: World, name: str) -> float:
     """Seconds from a new Service to its StatefulSet."""
     began, sets = time.monotonic(), world.mirror.objects["StatefulSet"]
@@ -97,8 +114,8 @@ def _show(what: str, count: int, cost: Cost) -> None:
 
 
 async def standalone() -> None:
-    """300 and 3,000 LoadBalancer Services, and an edit during the resync of those."""
-    for count in (300, 3000):
+    """300 and 10,000 LoadBalancer Services, and an edit during the resync of those."""
+    for count in (300, 10_000):
         async with _world() as world:
             _show("standalone Services", count, await _standalone(world, count))
             if count > 300:
@@ -111,24 +128,31 @@ async def standalone() -> None:
 
 
 async def group() -> None:
-    """300 and 1,000 egress Services on one group of two replicas."""
-    for count in (300, 1000):
+    """300 and 4,000 egress Services on one group of two replicas."""
+    for count in (300, 4000):
         async with _world(pods=True) as world:
-            await world.apply(EXITS)
-            await world.until("the group is ready", lambda: world.holds("ProxyGroup", "exits", "ProxyGroupReady"))
-            waiting = [f"shop/db{n}" for n in range(count)]
+            _show("egress Services", count, await _on_a_group(world, count))
 
-            def done(waiting: list[str] = waiting, world: World = world) -> bool:
-                while (
-                    waiting
-                    and world.condition("Service", waiting[-1], "TailscaleEgressSvcReady").get("reason")
-                    == "ReadyToRouteTraffic"
-                ):
-                    waiting.pop()
-                return not waiting
 
-            members = _services(lambda name: egress(name, proxy_group="exits"), "db", count)
-            _show("egress Services", count, await _measure(world, members, done))
+async def memory() -> None:
+    """Each service as a process of its own, as in the chart: idle, and with 300 Services."""
+    async with _world() as world, contextlib.AsyncExitStack() as ports:
+        await world.operator.split()
+        for name in SERVICES:  # A Pod also serves its probes.
+            await world.operator.processes.pop(name).stop()
+            world.operator.add(name, FANTAIL_HEALTH_PORT=str(ports.enter_context(reserved_port())))
+        await world.operator.ready()
+        await world.quiet(2)
+        _show_memory("Idle", world)
+        await _standalone(world, 300)
+        _show_memory("With 300 Services", world)
+
+
+def _show_memory(when: str, world: World) -> None:
+    held = {name: one.family()[0].memory_info().rss / 2**20 for name, one in world.operator.processes.items()}
+    total = sum(held.values()) + held["watcher"] + held["reconciler"]  # The chart has two of these.
+    each = ", ".join(f"{name} {size:.0f}" for name, size in held.items())
+    print(f"{when}, RSS in MiB: {each}; the chart's seven Pods {total:.0f}", flush=True)
 
 
 async def reconcilers() -> None:
@@ -201,7 +225,7 @@ async def failover() -> None:
 
 
 BENCHMARKS: dict[str, Callable[[], Awaitable[None]]] = {
-    run.__name__: run for run in (standalone, group, reconcilers, tracing, unrelated, failover)
+    run.__name__: run for run in (standalone, group, memory, reconcilers, tracing, unrelated, failover)
 }
 
 
