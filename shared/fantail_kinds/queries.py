@@ -73,6 +73,11 @@ def tenant_control_plane(key: Key) -> Query[views.TenantControlPlane]:
 NODES = Query("nodes", views.Node)
 NODE_PORTS = Query("node-ports", views.NodePorts)  # Of every Service.
 
+
+def nodes_at(address: str) -> Query[views.Node]:
+    return Query(f"nodes-at {address}", views.Node)
+
+
 # Children
 
 
