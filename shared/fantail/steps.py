@@ -86,6 +86,7 @@ class Ensure(msgspec.Struct, frozen=True):
     wanted: Object
     current: Object | None
     mint: MintKey | None = None
+    is_race: bool = False  # Another run may take what it asks for, so no key is minted until it has worked.
 
 
 class Patch(msgspec.Struct, frozen=True):

@@ -1,5 +1,7 @@
 """Renders each replica's config. The reconciler adds the auth key, and the names to advertise."""
 
+from collections.abc import Mapping
+
 from fantail.objects import Object, non_empty
 from fantail.problems import warning
 from fantail.proxy_secrets import K8S_PROXY_FILE, k8s_proxy_config, tailscaled_config
@@ -9,12 +11,12 @@ from fantail_proxy_config import ports
 TAILSCALED_FILE = "cap-106.hujson"
 
 
-def decide(request: Configure) -> Configured:
-    """A pure function, so any instance gives the same answer."""
+def decide(request: Configure, last_offered: Mapping[int, int] | None = None) -> Configured:
+    """A pure function, so any instance gives the same answer once the replicas have their ports."""
     is_direct = request.replicas and (request.proxy_class.static_endpoints or request.source == "load-balancer")
     port, replicas = ports.listen_port(request) if is_direct else 0, []
     try:
-        reach = ports.reach(request, port) if port else [ports.Reach(0, [])] * len(request.replicas)
+        reach = ports.reach(request, port, last_offered or {}) if port else [ports.Reach(0, [])] * len(request.replicas)
     except ports.Impossible as error:
         return Configured(problem=warning(f"cannot give it static endpoints: {error}", ("spec", "proxyClass")))
     for ordinal, (node_port, endpoints) in enumerate(reach):

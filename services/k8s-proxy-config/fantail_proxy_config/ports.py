@@ -1,17 +1,13 @@
 """How replicas are reached from outside: `PORT`, NodePorts and static endpoints."""
 
-import ipaddress
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from fantail.objects import digest, host_port
-from fantail_kinds.configure import Configure, ReplicaState
-from fantail_kinds.options import NODE_ADDRESS
+from fantail_kinds.configure import MOST_ENDPOINTS, Configure, ReplicaState, address_type, canonical_address
 from fantail_kinds.resources.proxyclass import NodePort
 
-MOST_ENDPOINTS = 2
 _LISTEN_PORTS = range(11_000, 30_000)  # Above an egress group's first 1,000 ports, and below ephemeral ones.
-_ADDRESS_TYPES = {"internal-ip": "InternalIP", "node-annotation": NODE_ADDRESS}
 
 
 class Impossible(Exception):
@@ -29,21 +25,25 @@ def listen_port(request: Configure) -> int:
     return in_use[-1] if in_use else request.port or _LISTEN_PORTS[int(digest(request.name), 16) % len(_LISTEN_PORTS)]
 
 
-def reach(request: Configure, port: int) -> list[Reach]:
+def reach(request: Configure, port: int, last_offered: Mapping[int, int]) -> list[Reach]:
     static = request.proxy_class.static_endpoints
     if static is None or request.source == "load-balancer":
         return [Reach(0, _endpoints(replica, _parsed(replica.balancer), port)) for replica in request.replicas]
-    chosen, addresses = _node_ports(request, static.node_port), _addresses(request, static.node_port)
+    chosen = _node_ports(request, static.node_port, last_offered)
+    addresses = _addresses(request, static.node_port)
     return [
         Reach(own, _endpoints(replica, addresses, own)) for replica, own in zip(request.replicas, chosen, strict=True)
     ]
 
 
-def _node_ports(request: Configure, wanted: NodePort) -> list[int]:
-    ranges = [range(entry.port, entry.last + 1) for entry in wanted.ports]
-    kept = [one.node_port if any(one.node_port in ports for ports in ranges) else 0 for one in request.replicas]
+def _node_ports(request: Configure, wanted: NodePort, last_offered: Mapping[int, int]) -> list[int]:
+    kept = [replica.node_port if wanted.allows(replica.node_port) else 0 for replica in request.replicas]
     taken = {*request.taken_ports, *kept}
-    free = (port for ports in ranges for port in ports if port not in taken)
+    for ordinal, former in enumerate(map(_former_port, request.replicas)):
+        if not kept[ordinal] and wanted.allows(former) and former not in taken:
+            kept[ordinal] = former
+            taken.add(former)
+    free = _free_ports(request.name, wanted, taken, last_offered)
     chosen = [port or next(free, 0) for port in kept]
     if not all(chosen):
         raise Impossible(
@@ -53,31 +53,38 @@ def _node_ports(request: Configure, wanted: NodePort) -> list[int]:
     return chosen
 
 
+def _former_port(replica: ReplicaState) -> int:
+    """Its peers still know that one, if only its Service has been lost."""
+    number = replica.endpoints[0].rpartition(":")[2] if replica.endpoints else ""
+    return int(number) if number.isdecimal() else 0
+
+
+def _free_ports(name: str, wanted: NodePort, taken: set[int], last_offered: Mapping[int, int]) -> Iterator[int]:
+    """Each proxy starts at a place of its own, and what others were just offered comes last, so that few race."""
+    ports = [port for entry in wanted.ports for port in range(entry.port, entry.last + 1)]
+    start = int(digest(name), 16) % len(ports)
+    free = [port for port in ports[start:] + ports[:start] if port not in taken]
+    yield from sorted(free, key=lambda port: last_offered.get(port, 0))
+
+
 def _addresses(request: Configure, wanted: NodePort) -> list[str]:
     """Those of Ready Nodes, if there are any."""
     nodes = sorted(request.nodes, key=lambda node: node.name)
     selector = ",".join(f"{name}={value}" for name, value in sorted(wanted.selector.items()))
     if not nodes:
         raise Impossible(f"no Node matches the class's selector {selector}" if selector else "the cluster has no Node")
-    kind = _ADDRESS_TYPES.get(request.source, "ExternalIP")
+    kind = address_type(request.source)
     for candidates in ([node for node in nodes if node.is_ready], nodes):
         if found := _parsed(text for node in candidates for its_kind, text in node.addresses if its_kind == kind):
             return found
-    raise Impossible(f"none of the {len(nodes)} Nodes that the class selects has an address of the kind {kind}")
+    raise Impossible(f"none of the Nodes that the class selects has an address of the kind {kind}")
 
 
 def _endpoints(replica: ReplicaState, candidates: list[str], port: int) -> list[str]:
     """The addresses that it has come first, in their order."""
-    current = [endpoint.rpartition(":")[0].strip("[]") for endpoint in replica.endpoints]
-    chosen = dict.fromkeys([*(address for address in current if address in candidates), *candidates])
+    chosen = dict.fromkeys([*(address for address in replica.addresses if address in candidates), *candidates])
     return [host_port(address, port) for address in list(chosen)[:MOST_ENDPOINTS]]
 
 
 def _parsed(texts: Iterable[str]) -> list[str]:
-    found: dict[str, None] = {}
-    for text in texts:
-        try:
-            found[str(ipaddress.ip_address(text.strip()))] = None
-        except ValueError:
-            continue
-    return list(found)
+    return list(dict.fromkeys(filter(None, map(canonical_address, texts))))

@@ -20,9 +20,10 @@ from fantail.queue.worker import Worker
 from fantail.service import Health
 from fantail.settings import Settings
 from fantail.view import View
-from fantail_kinds.configure import Configure, Configured
+from fantail_kinds.configure import Configure
 from fantail_kinds.registry import RESOURCES
-from fantail_proxy_config import configs, konnectivity
+from fantail_proxy_config import konnectivity
+from fantail_proxy_config.offers import Offers
 
 KONNECTIVITY_SLOTS = 8
 
@@ -39,7 +40,7 @@ async def serve(settings: Settings, health: Health) -> None:
                 readiness.beside_the_watcher(bus, settings, health, partial(_is_of_use, settings)),
                 anyio.create_task_group() as tasks,
             ):
-                tasks.start_soon(bus.respond, CONFIGURE, Configure, _answer)
+                tasks.start_soon(bus.respond, CONFIGURE, Configure, Offers().answer)
                 tasks.start_soon(roster.announce, bus, "k8s-proxy-config")
                 if kube:
                     await _work(bus, kube, settings)
@@ -52,10 +53,6 @@ def _is_of_use(settings: Settings, welcome: Welcome) -> bool:
     if settings.proxies.konnectivity:
         return welcome.fingerprint == agreement.fingerprint(agreement.variables_of(settings.proxies))
     return welcome.settings.get(agreement.RELEASE) == __version__
-
-
-async def _answer(request: Configure) -> Configured:
-    return configs.decide(request)
 
 
 async def _work(bus: Bus, kube: client.Kube, settings: Settings) -> None:

@@ -70,7 +70,8 @@ class Applier:
     async def apply(self, steps: list[Step]) -> None:
         # A new proxy's key is its slowest step by far, so the few writes before it go on meanwhile.
         first = next((step for step in steps[:MOST_OVERLAPPED] if isinstance(step, Ensure) and step.mint), None)
-        if first and first.mint and self._may_mint_early(first, first.mint):
+        has_race = any(isinstance(step, Ensure) and step.is_race for step in steps[:MOST_OVERLAPPED])
+        if first and first.mint and not has_race and self._may_mint_early(first, first.mint):
             index = steps.index(first)
             async with await self._minting(first.wanted, first.mint) as new_key:
                 for step in steps[:index]:

@@ -153,6 +153,9 @@ class NodePort(Struct, frozen=True, kw_only=True):
     ports: Annotated[list[PortRange], doc("The ranges from which each replica gets a port.", minItems=1)]
     selector: Annotated[dict[str, str], doc("Labels of the nodes whose external addresses are advertised.")] = {}
 
+    def allows(self, port: int) -> bool:
+        return any(entry.port <= port <= entry.last for entry in self.ports)
+
 
 class StaticEndpoints(Struct, frozen=True, kw_only=True, rename="camel"):
     node_port: Annotated[NodePort, doc("Reach each replica through a NodePort Service.")]

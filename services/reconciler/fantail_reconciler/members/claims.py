@@ -16,8 +16,8 @@ from fantail.tailnet.model import TailscaleService
 from fantail.view import View
 from fantail_kinds import claims, queries
 from fantail_kinds.claims import NameClaim, ServiceName, StoredClaim
-from fantail_kinds.exposure import Exposure
 from fantail_kinds.registry import manifest
+from fantail_kinds.summaries import Asker, OldestAsker
 from fantail_kinds.views import IngressEntry
 from fantail_reconciler import identity
 from fantail_reconciler.context import Lookup, RunContext
@@ -73,13 +73,9 @@ async def _observe_one(view: View, name: ServiceName) -> NameState:
     return NameState(name, Key("ConfigMap", namespace, name.config_map), stored, claim, entries)
 
 
-async def oldest_asker(view: View, name: ServiceName) -> Exposure | None:
+async def oldest_asker(view: View, name: ServiceName) -> Asker | None:
     """Who gets a name that nobody holds."""
-    askers = await view.find(queries.exposures_named(name.hostname))
-    for exposure in sorted(askers, key=lambda exposure: exposure.age_order):
-        if await _is_ingress_group_in(view, exposure.group, name.tailnet):
-            return exposure
-    return None
+    return await view.first(OldestAsker(name.tailnet, name.hostname).query())
 
 
 async def _is_ingress_group_in(view: View, group: str, tailnet: str) -> bool:

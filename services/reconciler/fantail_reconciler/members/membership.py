@@ -10,6 +10,7 @@ from fantail.settings import ProxySettings
 from fantail_kinds import queries, tasks
 from fantail_kinds.claims import NameClaim, ServiceName, digest_of
 from fantail_kinds.exposure import Exposure, Member
+from fantail_kinds.summaries import TwoAskers
 from fantail_reconciler import absence, access, addresses, approvals, identity
 from fantail_reconciler.children import Children
 from fantail_reconciler.context import RunContext
@@ -157,8 +158,7 @@ async def _import_unserved(context: RunContext, seen: Membership) -> None:
         return
     if said := await _said_to_hold(context, member):
         claim, state = said[0], seen.names[said[0].name]
-        askers = await context.find(queries.exposures_named(claim.hostname))
-        if state.claim or any(asker.owner != seen.key for asker in askers):
+        if state.claim or set(await context.find(TwoAskers(claim.hostname).query())) - {seen.key}:
             return
         if (await access.observe(context, claim.tailnet)).absence == absence.DOES_NOT_EXIST:
             return

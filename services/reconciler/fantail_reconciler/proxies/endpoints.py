@@ -3,11 +3,13 @@
 import msgspec
 
 from fantail import well_known
-from fantail.objects import Key, Object, annotations_of, dig, digest, name_of, non_empty, to_json
+from fantail.objects import Object, annotations_of, dig, digest, name_of, non_empty, to_json
 from fantail.plan import Plan
 from fantail.problems import Problem, waiting, warning
-from fantail_kinds import queries
-from fantail_kinds.configure import Configure, Configured, ReplicaConfig, ReplicaState
+from fantail_kinds.configure import Configure, Configured, ReplicaConfig, ReplicaState, address_type
+from fantail_kinds.resources.proxyclass import NodePort
+from fantail_kinds.summaries import NodeShortlist, TakenPorts
+from fantail_kinds.views import Node
 from fantail_reconciler.children import ChildName
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.proxies.classes import ChosenClass
@@ -42,20 +44,17 @@ async def request(
     replicas = [await _replica_state(context, proxies, replica, ignores_port) for replica in proxies.replicas(count)]
     port = proxies.variable("PORT")
     nodes, taken_ports = [], []
-    if static := proxy_class.spec.static_endpoints:
-        await context.prefetch(queries.NODES, queries.NODE_PORTS)
-        selector = static.node_port.selector.items()
-        nodes = [node for node in await context.find(queries.NODES) if selector <= node.labels.items()]
-        ours = {Key(kind, context.settings.namespace, name) for kind, name in names(proxies, count)}
-        others = [holder for holder in await context.find(queries.NODE_PORTS) if holder.service not in ours]
-        taken_ports = [node_port for holder in others for node_port in holder.ports]
+    source, static = proxy_class.options.endpoint_source, proxy_class.spec.static_endpoints
+    if static and source != "load-balancer":
+        nodes = await _nodes(context, static.node_port, address_type(source), replicas)
+        taken_ports = await _taken_ports(context, static.node_port, replicas)
     return Configure(
         name=proxies.name,
         proxy_class=proxy_class.spec,
         replicas=replicas,
-        source=proxy_class.options.endpoint_source,
+        source=source,
         port=int(port) if port.isdecimal() and are_wanted(proxy_class) else 0,
-        nodes=[msgspec.structs.replace(node, labels={}) for node in nodes],  # The request must fit in one message.
+        nodes=nodes,
         taken_ports=taken_ports,
     )
 
@@ -109,7 +108,7 @@ def provide(plan: Plan, proxies: ProxySet, count: int, proxy_class: ChosenClass,
         )
         if options.endpoint_source == "load-balancer":
             wanted["metadata"]["annotations"] |= options.balancer_annotations
-        plan.steps.append(children.ensure(wanted))
+        plan.steps.append(msgspec.structs.replace(children.ensure(wanted), is_race=bool(chosen.node_port)))
         if is_named_balancer(children.get("Service", service_name(proxies, replica))):
             plan.look_again(RECHECK_SECONDS)
 
@@ -154,6 +153,19 @@ def _port_of(proxies: ProxySet, replica: Replica) -> Object:
 
 def _balancer(service: Object | None) -> list[Object]:
     return dig(service, "status", "loadBalancer", "ingress") or []
+
+
+async def _nodes(context: RunContext, wanted: NodePort, kind: str, replicas: list[ReplicaState]) -> list[Node]:
+    selector = sorted(wanted.selector.items())
+    shortlists = {NodeShortlist(selector, kind, replica.addresses).query() for replica in replicas}
+    return await context.find(*shortlists)
+
+
+async def _taken_ports(context: RunContext, wanted: NodePort, replicas: list[ReplicaState]) -> list[int]:
+    """A replica keeps its port, so other Services matter only while one lacks it."""
+    if all(wanted.allows(replica.node_port) for replica in replicas):
+        return []
+    return await context.find(TakenPorts([(entry.port, entry.last) for entry in wanted.ports]).query())
 
 
 async def _replica_state(context: RunContext, proxies: ProxySet, replica: Replica, ignores_port: bool) -> ReplicaState:
