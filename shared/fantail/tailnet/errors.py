@@ -42,5 +42,9 @@ class TimedOut(Unavailable):
     """No answer came at all."""
 
 
+class TooLarge(Unavailable):
+    """The answer is longer than Fantail reads."""
+
+
 class Unsupported(TailnetError):
     """This kind of control server lacks the feature."""

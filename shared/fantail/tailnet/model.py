@@ -33,6 +33,11 @@ class Device(Struct, frozen=True, kw_only=True):
         return own_tag in self.tags and not self.online and bool(self.last_seen)
 
 
+def label_of(name: str) -> str:
+    """The part of a device's name that is unique in its tailnet."""
+    return name.partition(".")[0].lower()
+
+
 def route_approvals(advertised: list[str] | None, approved: list[str] | None) -> dict[str, bool] | None:
     if advertised is None and approved is None:
         return None

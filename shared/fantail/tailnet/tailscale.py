@@ -175,8 +175,11 @@ class KeysAndDevices(SessionClient):
         await self._session.call(call)
 
     async def check(self) -> None:
-        (await self._session.call(Call(Operation.LIST_KEYS, "GET", _KEYS))).decode(_Keys)
+        await self._check_keys()
         await self.list_devices()
+
+    async def _check_keys(self) -> None:
+        (await self._session.call(Call(Operation.LIST_KEYS, "GET", _KEYS))).decode(_Keys)
 
 
 class Tailscale(KeysAndDevices):
@@ -215,8 +218,9 @@ class Tailscale(KeysAndDevices):
         await self._session.call(call)
 
     async def check(self) -> None:
-        await super().check()
+        await self._check_keys()
         await self.list_services()
+        await self.list_devices()  # Last, since a check that fails is repeated, and this answer is by far the longest.
 
 
 def _id_within(key: str) -> str:

@@ -1,10 +1,11 @@
 """One HTTP exchange: paced, bounded in time and size, traced and counted."""
 
+import math
 import os
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
 import aiohttp
@@ -18,12 +19,13 @@ from fantail import __version__, http_proxy
 from fantail.deadline import refuse_if_overdue
 from fantail.tailnet.breaker import Breaker
 from fantail.tailnet.call import Call
-from fantail.tailnet.errors import RateLimited, Refused, TailnetError, TimedOut, Unavailable
+from fantail.tailnet.errors import RateLimited, Refused, TailnetError, TimedOut, TooLarge, Unavailable
 from fantail.tailnet.rate_limiter import RateLimiter
 from fantail.tailnet.reply import Reply
 from fantail.tls import system_trust
 
 MAX_BODY = 32 << 20  # Room for a listing of some 30,000 devices.
+TOO_LARGE_PAUSE = 60.0  # Such an answer is no shorter a moment later, and each try costs all those bytes.
 
 CALLS = Counter("fantail_tailscale_calls", "HTTP calls to the control server's API.", ["operation", "code"])
 _tracer = trace.get_tracer("fantail")
@@ -47,6 +49,7 @@ class Transport:
     limiter: RateLimiter
     breaker: Breaker
     timeout: float
+    _too_large_at: dict[str, float] = field(default_factory=dict)  # By path.
 
     def subject(self, action: str) -> str:
         """How the text of an error starts."""
@@ -56,6 +59,8 @@ class Transport:
         """Return a reply that is a success or says "gone"; raise for any other."""
         subject = self.subject(call.operation)
         url = self._locate(call)
+        if anyio.current_time() - self._too_large_at.get(call.path, -math.inf) < TOO_LARGE_PAUSE:
+            raise _too_large(subject)
         await self.limiter.take()
         self.breaker.refuse_if_shut(subject)  # It may have shut during that wait.
         if call.method != "GET":
@@ -97,6 +102,9 @@ class Transport:
                 ) as response:
                     outcome.status = response.status
                     return Reply(subject, call, response.status, response.headers, await _read(response, subject))
+        except TooLarge:
+            self._too_large_at[call.path] = anyio.current_time()
+            raise
         except (aiohttp.ClientError, OSError) as error:
             # aiohttp's exceptions carry the request's headers, so they are described and not chained.
             kind = TimedOut if isinstance(error, TimeoutError) else Unavailable
@@ -129,8 +137,12 @@ async def _read(response: aiohttp.ClientResponse, subject: str) -> bytes:
     async for chunk in response.content.iter_any():
         body += chunk
         if len(body) > MAX_BODY:
-            raise Unavailable(f"{subject}: {response.status} the answer is too large", status=response.status)
+            raise _too_large(subject)
     return bytes(body)
+
+
+def _too_large(subject: str) -> TooLarge:
+    return TooLarge(f"{subject}: the answer is too large: Fantail reads at most {MAX_BODY >> 20} MiB")
 
 
 def _describe(error: Exception) -> str:

@@ -11,6 +11,7 @@ from fantail import well_known
 from fantail.plan import Plan
 from fantail.problems import Problem, most_pressing, waiting
 from fantail.steps import Step
+from fantail.tailnet.model import label_of
 from fantail_kinds import tasks
 from fantail_kinds.claims import NameClaim
 from fantail_kinds.exposure import Exposure, Serve
@@ -18,7 +19,7 @@ from fantail_reconciler import addresses, approvals
 from fantail_reconciler.members import certificates, claims, owners, sharing
 from fantail_reconciler.members.claims import NameState
 from fantail_reconciler.members.membership import Membership
-from fantail_reconciler.proxies import hostnames, standalone
+from fantail_reconciler.proxies import standalone
 
 _GROUP_FINALIZERS = (well_known.GROUP_INGRESS_FINALIZER, well_known.GROUP_SERVICE_FINALIZER)
 
@@ -68,7 +69,7 @@ def withdraw(plan: Plan, seen: Membership, proxy: standalone.Standalone) -> Prob
     ours = proxy.device_names | {state.name.hostname for state in seen.held}
     if seen.request.member:  # An earlier run may have released the name, and failed to say so.
         ours.add(seen.request.member.hostname.lower())
-    shown = hostnames.label_of(addresses.shown_hostname(plan.subject))
+    shown = label_of(addresses.shown_hostname(plan.subject))
     if shown and shown in ours:  # Its next controller may have been quicker.
         plan.report(loadBalancer={"ingress": None})
     lingering = waiting("waiting for its group's replicas to stop advertising it") if seen.lingers else None

@@ -6,17 +6,19 @@ from typing import NamedTuple
 from fantail import validation
 from fantail.conditions import Event
 from fantail.evidence import Abandoned
-from fantail.objects import Key
+from fantail.objects import Key, dig
 from fantail.plan import Plan
 from fantail.problems import Problem, warning
 from fantail.steps import DeleteDevice, Destroy, Rename, Step
-from fantail.tailnet.model import Device
+from fantail.tailnet.errors import TooLarge
+from fantail.tailnet.model import Device, label_of
 from fantail_kinds import queries
-from fantail_reconciler.context import RunContext
-from fantail_reconciler.proxies.listings import recent_devices
+from fantail_reconciler.context import Lookup, RunContext
+from fantail_reconciler.proxies.first_seen import first_seen
+from fantail_reconciler.proxies.name_holders import LISTING_GAP_SECONDS, Holder, holder_of
 from fantail_reconciler.proxies.replica import Replica
 
-PROXY_LAG_SECONDS = 3  # Until the listing and the proxy agree on its name.
+PROXY_LAG_SECONDS = 3  # Until the tailnet and the proxy agree on its name.
 
 
 class Dispute(NamedTuple):
@@ -27,26 +29,47 @@ class Dispute(NamedTuple):
     is_other_tenants: bool = False  # Then its ID and tags are not for this object's author to see.
     is_service_name: bool = False  # Devices and Tailscale Services share their names.
     reclaims_by: str = ""  # This installation's own tag, if the name may be taken back.
+    unknown_because: str = ""  # Why the holder cannot be found.
 
 
 async def observe(context: RunContext, parent: Key, tailnet: str, replica: Replica) -> Dispute | None:
-    hostname, own_tag = replica.configured_hostname(), context.settings.own_tag
+    hostname = replica.configured_hostname()
     is_misnamed = bool(replica.fqdn) and label_of(replica.fqdn) != hostname
-    may_find_predecessor = bool(own_tag) and not replica.node_id
-    if not validation.is_dns_label(hostname) or not (is_misnamed or may_find_predecessor):
+    may_find_predecessor = bool(context.settings.own_tag) and not replica.node_id
+    if not validation.is_dns_label(hostname):
         return None
-    listing = (await context.ask(tailnet, recent_devices)).value or []
-    holder = next((device for device in listing if label_of(device.name) == hostname), None)
-    ours = next((device for device in listing if device.node_id == replica.node_id), None)
-    if is_misnamed and (ours is None or ours is holder or ours.hostname.lower() != hostname):
-        return Dispute(hostname, PROXY_LAG_SECONDS)  # A rename is under way.
-    if holder and holder.is_abandoned(own_tag) and not await context.find(queries.device(holder.node_id)):
-        node_id = holder.node_id
-        fresh = await context.ask(tailnet, lambda client: client.get_device(node_id))  # The listing may be old.
-        if not fresh.error and (fresh.value is None or fresh.value.is_abandoned(own_tag)):
-            return Dispute(hostname, PROXY_LAG_SECONDS, ours, fresh.value, reclaims_by=own_tag)
-    if ours is None:
-        return None
+    if is_misnamed:
+        return await _observe_misnamed(context, parent, tailnet, replica, hostname)
+    return await _observe_predecessor(context, tailnet, replica, hostname) if may_find_predecessor else None
+
+
+async def _observe_predecessor(context: RunContext, tailnet: str, replica: Replica, hostname: str) -> Dispute | None:
+    since = first_seen(context, (replica.name, hostname))
+    found = await _find_holder(context, tailnet, hostname, since - LISTING_GAP_SECONDS)
+    holder = found.value.device if found.value else None
+    if holder and await _is_abandoned(context, holder):
+        return Dispute(hostname, _backoff(context, since), holder=holder, reclaims_by=context.settings.own_tag)
+    return None
+
+
+async def _observe_misnamed(context: RunContext, parent: Key, tailnet: str, replica: Replica, hostname: str) -> Dispute:
+    # Whatever the proxy reports is news, and starts the backoff afresh.
+    report_version = dig(replica.state.obj if replica.state else None, "metadata", "resourceVersion")
+    since = first_seen(context, (replica.name, hostname, report_version))
+    undecided = Dispute(hostname, _backoff(context, since))
+    ours = (await context.ask(tailnet, lambda client: client.get_device(replica.node_id))).value
+    if ours is None or label_of(ours.name) == hostname or ours.hostname.lower() != hostname:
+        return undecided  # A rename is under way.
+    found = await _find_holder(context, tailnet, hostname, since)
+    if isinstance(found.error, TooLarge):
+        return undecided._replace(ours=ours, unknown_because=str(found.error))
+    if found.value is None or not found.value.is_known:
+        return undecided
+    holder, own_tag = found.value.device, context.settings.own_tag
+    if holder and holder.node_id == ours.node_id:
+        return undecided
+    if holder and await _is_abandoned(context, holder):
+        return undecided._replace(ours=ours, holder=holder, reclaims_by=own_tag)
     if holder:
         tenant = await context.first(queries.device(holder.node_id))
         is_other_tenants = bool(tenant and parent.namespace) and tenant != parent.namespace
@@ -55,6 +78,22 @@ async def observe(context: RunContext, parent: Key, tailnet: str, replica: Repli
     is_taken = service.value is not None
     reclaims_by = "" if is_taken else own_tag
     return Dispute(hostname, context.settings.audit_seconds, ours, is_service_name=is_taken, reclaims_by=reclaims_by)
+
+
+async def _find_holder(context: RunContext, tailnet: str, hostname: str, since: float) -> Lookup[Holder]:
+    not_before = max(since, context.now - context.settings.audit_seconds)
+    return await context.ask(
+        tailnet, lambda client: holder_of(client, hostname, not_before=not_before, now=context.now)
+    )
+
+
+async def _is_abandoned(context: RunContext, holder: Device) -> bool:
+    return holder.is_abandoned(context.settings.own_tag) and not await context.find(queries.device(holder.node_id))
+
+
+def _backoff(context: RunContext, since: float) -> float:
+    """Waiting for as long as it has lasted doubles the pause each time."""
+    return max(min(context.now - since, context.settings.audit_seconds), PROXY_LAG_SECONDS)
 
 
 def settle(plan: Plan, parent: Key, tailnet: str, dispute: Dispute) -> None:
@@ -74,10 +113,6 @@ def unusable(wanted: list[str]) -> list[Problem]:
     return [warning(message, ("spec", "hostnamePrefix"), reason="HostnameUnusable")]
 
 
-def label_of(name: str) -> str:
-    return name.partition(".")[0].lower()
-
-
 def _reclaim(plan: Plan, parent: Key, tailnet: str, dispute: Dispute) -> None:
     steps: list[Step] = []
     if dispute.holder:
@@ -90,6 +125,8 @@ def _reclaim(plan: Plan, parent: Key, tailnet: str, dispute: Dispute) -> None:
 
 
 def _cause(dispute: Dispute, ours: Device) -> str | None:
+    if dispute.unknown_because:
+        return f"it did not get {dispute.hostname}, whose holder cannot be found: {dispute.unknown_because}"
     if dispute.is_other_tenants:
         return f"a proxy of another namespace holds {dispute.hostname}"
     if holder := dispute.holder:

@@ -1,26 +1,13 @@
-"""Listings of the last few seconds, so that a burst of runs does not fetch one each."""
+"""Recent listings of a Tailscale Service's hosts, so that a burst of runs does not fetch one each."""
 
-import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-import anyio
-
-from fantail.tailnet.model import Device
-
 if TYPE_CHECKING:
     from fantail.tailnet.client import TailnetClient
 
-FRESH_SECONDS = 3.0
 HOSTS_FRESH_SECONDS = 30.0
-
-
-@dataclass
-class _Listing:
-    lock: anyio.Lock = field(default_factory=anyio.Lock)
-    taken_at: float = -math.inf
-    devices: list[Device] = field(default_factory=list)
 
 
 @dataclass
@@ -30,15 +17,6 @@ class _Hosts:
 
 
 _hosts: "WeakKeyDictionary[TailnetClient, _Hosts]" = WeakKeyDictionary()
-_listings: "WeakKeyDictionary[TailnetClient, _Listing]" = WeakKeyDictionary()
-
-
-async def recent_devices(client: "TailnetClient") -> list[Device]:
-    listing = _listings.setdefault(client, _Listing())
-    async with listing.lock:
-        if anyio.current_time() - listing.taken_at > FRESH_SECONDS:
-            listing.devices, listing.taken_at = await client.list_devices(), anyio.current_time()
-    return listing.devices
 
 
 async def recent_hosts(

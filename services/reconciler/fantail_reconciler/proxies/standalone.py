@@ -9,6 +9,7 @@ from fantail.objects import Key, Object, dig, digest, is_deleting, labels_of, no
 from fantail.plan import Plan
 from fantail.problems import Field, Problem, most_pressing, waiting
 from fantail.proxy_secrets import tailscaled_config
+from fantail.tailnet.model import label_of
 from fantail_kinds.configure import Configured
 from fantail_kinds.parents import child_labels, stem_of
 from fantail_reconciler.children import Children
@@ -78,7 +79,7 @@ class Standalone(NamedTuple):
     def device_names(self) -> set[str]:
         """Those that its devices have or, before they report one, have asked for."""
         replicas = (replica for one in self.all_sets for replica in one.existing())
-        return {hostnames.label_of(replica.fqdn) or replica.configured_hostname() for replica in replicas} - {""}
+        return {label_of(replica.fqdn) or replica.configured_hostname() for replica in replicas} - {""}
 
     def obstacle(self, replicas: int = 1) -> Problem | None:
         unreachable = self.configured.problem if self.configured else endpoints.UNANSWERED

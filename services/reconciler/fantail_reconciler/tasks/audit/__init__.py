@@ -27,6 +27,7 @@ from fantail_reconciler.tasks.audit import targets
 MOST_RESTARTS = 3
 MOST_RECLAIMS = 50  # In one run.
 NEXT_BATCH_SECONDS = 1.0
+RELIST_SECONDS = 60.0  # After a failure that came once all devices had been listed.
 
 _Suspect = TypeVar("_Suspect")
 
@@ -42,6 +43,7 @@ class Snapshot:
     seconds: int | None  # Until the next one.
     subject: Object | None = None
     failure: Problem | None = None
+    has_listed: bool = False
     orphaned_pods: list[tuple[Object, Object | None]] = field(default_factory=list)  # Each with its parent.
     retagged: list[tuple[Object, Device, str]] = field(default_factory=list)
     disturbed: list[tuple[Object, NameClaim]] = field(default_factory=list)  # Each with its ConfigMap.
@@ -64,6 +66,7 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
     if listing.value is None:
         seen.failure = listing.problem()
         return seen
+    seen.has_listed = True
     await _audit_devices(context, seen, tailnet, ours, {device.node_id: device for device in listing.value})
     await _audit_services(context, seen, tailnet)
     await _audit_groups(context, seen, tailnet, listing.value)
@@ -151,7 +154,8 @@ async def _audit_services(context: RunContext, seen: Snapshot, tailnet: str) -> 
 def plan(seen: Snapshot) -> Plan:
     plan = Plan(subject=seen.subject, again=seen.seconds)
     if seen.failure:
-        plan.retry = True
+        plan.retry = not seen.has_listed
+        plan.look_again(RELIST_SECONDS)
         plan.not_ready(seen.failure.prefixed("cannot check the tailnet: "), "AuditFailed")
     else:
         plan.wakes = seen.api_servers
