@@ -9,14 +9,13 @@ from fantail import validation
 from fantail.objects import Object, annotations_of, dig
 from fantail.problems import Problem, annotation_field, invalid
 from fantail.settings import LARGEST_ROLLOUT_BATCH
-from fantail.well_known import SAFE_ROLLOUTS, decode_record
+from fantail.well_known import RESTRICTED, SAFE_ROLLOUTS, decode_record
 
 # On a ProxyClass.
 ENDPOINT_SOURCE = "fantail/endpoint-source"
 BALANCER_CLASS = "fantail/load-balancer-class"
 BALANCER_ANNOTATIONS = "fantail/load-balancer-annotations"
 ROLLOUT_BATCH = "fantail/rollout-batch"
-RESTRICTED = "fantail/restricted"  # Also on the Pod templates that follow it.
 
 NODE_ADDRESS = "fantail/external-address"  # On a Node.
 APP_PROTOCOL = "fantail/app-protocol"  # On an Ingress.

@@ -4,7 +4,7 @@ import pytest
 
 from fantail.kube.patches import patched
 from fantail.problems import Severity
-from fantail_kinds.options import RESTRICTED
+from fantail.well_known import RESTRICTED
 from fantail_sandbox.manifests import backend, balancer, egress, ingress, resource
 from planners.memory import key, reasons, settled, stored
 
@@ -121,6 +121,15 @@ async def test_a_proxy_that_needs_privilege_keeps_running_and_can_be_deleted(kin
     await memory.delete(kind, where)
     await memory.settle()
     assert (memory.stored(kind, where), memory.tailnet.devices) == (None, {})
+
+
+async def test_a_privileged_pod_template_is_not_adopted_in_place_of_a_restricted_one():
+    memory = await settled(PLAIN, DOORS)
+    theirs = patched(memory.stored("StatefulSet", "tailscale/doors"), {"metadata": {"annotations": None}})
+    memory.server.store(theirs)
+    await turn(memory, "true")
+    assert is_restricted(pods(memory)["doors"])
+    assert "TS_INGRESS_PROXIES_CONFIG_PATH" not in variables(pods(memory)["doors"])
 
 
 # Ingress groups and Services

@@ -5,9 +5,9 @@ from fantail.objects import Key, Object, created_at
 from fantail.problems import warning
 from fantail.redaction import redact
 from fantail.settings import ProxySettings
+from fantail.well_known import RESTRICTED
 from fantail_kinds import queries
 from fantail_kinds.declaration import READ, Resource, Right, Watch
-from fantail_kinds.options import RESTRICTED
 from fantail_kinds.resources.pod import POD_FAILING
 from fantail_kinds.views import PodRefusal
 

@@ -254,8 +254,8 @@ def _conflicts_with_restricted(pod: Pod) -> Iterator[Problem]:
             conflicts.append((("tailscaleContainer", "env", index), "kernel mode needs privilege"))
     for where, cause in conflicts:
         full = (*_POD_FIELD, *where)
-        message = f"{dotted(full)}: Forbidden with {options.RESTRICTED}: {cause}"
-        yield invalid(message, full, fix=f"remove the field, or the annotation {options.RESTRICTED}")
+        message = f"{dotted(full)}: Forbidden with {well_known.RESTRICTED}: {cause}"
+        yield invalid(message, full, fix=f"remove the field, or the annotation {well_known.RESTRICTED}")
 
 
 def _port_errors(ranges: list[PortRange], allowed: NodePortRange) -> Iterator[str]:

@@ -4,7 +4,7 @@ from fantail import well_known
 from fantail.index import Projection, Stored, part
 from fantail.objects import Key, Object, annotations_of, dig, generation_of, name_of, pick
 from fantail.settings import ProxySettings
-from fantail_kinds import options, queries, tasks
+from fantail_kinds import queries, tasks
 from fantail_kinds.declaration import WATCH_PROXIES, WRITE_CHILDREN, Resource
 from fantail_kinds.indexing import as_child, identity, strip
 from fantail_kinds.views import GivenTarget
@@ -30,7 +30,7 @@ def index(stateful_set: Object, parent: Key | None, _settings: ProxySettings) ->
         body["status"] = pick(stateful_set["status"], "updateRevision")
     projection = as_child(body, parent)
     pod_annotations = annotations_of(dig(stateful_set, "spec", "template"))
-    if options.RESTRICTED in pod_annotations:
+    if well_known.RESTRICTED in pod_annotations:
         projection.parts["restricted"] = part(True, queries.restricted_workload(name_of(stateful_set)))
     if fqdn := pod_annotations.get(TARGET_FQDN):
         projection.parts["target"] = part(GivenTarget(fqdn), queries.given_target(name_of(stateful_set)))

@@ -6,9 +6,9 @@ Whichever came first stays: the group keeps its privilege while it serves a Serv
 from fantail.objects import Key
 from fantail.problems import Problem, first_few, invalid, waiting
 from fantail.view import View
+from fantail.well_known import RESTRICTED
 from fantail_kinds import options, queries
 from fantail_kinds.intent import GROUP_FIELD
-from fantail_kinds.options import RESTRICTED
 from fantail_reconciler.members.groups import Group
 
 

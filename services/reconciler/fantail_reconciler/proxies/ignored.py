@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fantail.objects import Object, dig
 from fantail.problems import Problem, warning
+from fantail.well_known import RESTRICTED
 from fantail_kinds import options
 from fantail_kinds.options import ClassOptions
 from fantail_kinds.resources.proxyclass import ProxyClassSpec
@@ -11,7 +12,7 @@ from fantail_reconciler.proxies import template
 from fantail_reconciler.proxies.classes import ChosenClass
 
 IGNORED, UNPRIVILEGED = "ProxyClassIgnored", "PrivilegeMissing"
-_USE_THE_OPTION = f'annotate the class with {options.RESTRICTED}: "true"'
+_USE_THE_OPTION = f'annotate the class with {RESTRICTED}: "true"'
 
 
 def endpoints(chosen: ChosenClass, cause: str) -> Iterator[Problem]:
@@ -49,7 +50,7 @@ def of_standalone(chosen: ChosenClass, *, has_listeners: bool, has_endpoints: bo
 
 def of_nameserver(chosen: ChosenClass) -> Iterator[Problem]:
     if chosen.spec != ProxyClassSpec() or chosen.options != ClassOptions(restricted=chosen.options.restricted):
-        yield _ignored(chosen, "other settings", f"the nameserver takes only {options.RESTRICTED} from a class")
+        yield _ignored(chosen, "other settings", f"the nameserver takes only {RESTRICTED} from a class")
 
 
 def in_stateful_set(chosen: ChosenClass, stateful_set: Object) -> Iterator[Problem]:
@@ -74,7 +75,7 @@ def _lack_of_privilege(chosen: ChosenClass, pod: Object) -> Iterator[Problem]:
     if modes[-1] != "true" and not may_route:
         cause = "it forwards in kernel mode, which needs NET_ADMIN"
         if any(variable["name"] == "TS_INGRESS_PROXIES_CONFIG_PATH" for variable in main["env"]):
-            cause += f", unless it serves only Ingresses and the class has {options.RESTRICTED}"
+            cause += f", unless it serves only Ingresses and the class has {RESTRICTED}"
         yield _unprivileged(chosen, "tailscaleContainer", cause, "privileged: true, or the capability NET_ADMIN")
     given = chosen.spec.stateful_set.pod.tailscale_init_container
     if given and not given.image and not dig(init, "securityContext", "privileged"):  # Another image may need none.
@@ -87,7 +88,7 @@ def _lack_of_home(chosen: ChosenClass, pod: Object) -> Iterator[Problem]:
     context = pod.get("securityContext", {}) | main.get("securityContext", {})
     has_home = any(variable["name"] in ("HOME", "XDG_CONFIG_HOME") for variable in main["env"])
     if template.is_k8s_proxy(main) and context.get("runAsUser") and not has_home:
-        cause = f"without {options.RESTRICTED}, only root has a folder to write to, and may use port 80"
+        cause = f"without {RESTRICTED}, only root has a folder to write to, and may use port 80"
         message = f"its proxy cannot work with the runAsUser of ProxyClass {chosen.name}: {cause}"
         yield warning(message, chosen.named_at, reason=UNPRIVILEGED, fix=_USE_THE_OPTION)
 

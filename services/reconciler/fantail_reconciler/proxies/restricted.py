@@ -2,7 +2,7 @@
 
 from fantail.objects import Object, annotations_of, dig
 from fantail.problems import Problem, invalid
-from fantail_kinds.options import RESTRICTED
+from fantail.well_known import RESTRICTED
 from fantail_reconciler.proxies import template
 from fantail_reconciler.proxies.classes import ChosenClass
 
