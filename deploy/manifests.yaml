@@ -186,7 +186,7 @@ rules:
   - {"apiGroups":["monitoring.coreos.com"],"resources":["servicemonitors"],"verbs":["get","create","patch","delete"]}
   - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["get","create","patch","delete"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["rolebindings","roles"],"verbs":["get","create","patch","delete"]}
-  - {"apiGroups":[""],"resources":["pods"],"verbs":["get","delete"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get","patch","delete"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["list","watch","update"]}
   - {"apiGroups":[""],"resources":["pods/status"],"verbs":["patch"]}
   - {"apiGroups":[""],"resources":["services/finalizers"],"verbs":["update"]}

@@ -39,6 +39,7 @@ DEVICE_RECORD = "fantail/device-record"
 # Annotations.
 APPLIED = "fantail/applied"  # On a member, by release 0.1.0: the name that it holds. Tenants can write it too.
 ENDPOINTS = "fantail/endpoints"  # On a k8s-proxy StatefulSet: the static endpoints that its Pods started with.
+CHANGED = "fantail/changed"  # On a Secret or ConfigMap: its last change, and the Pods that had it mounted then.
 CONFIGURED = "fantail/configured"  # On a group's StatefulSet: a digest of the spec and class that it was made from.
 ROUTES_CLEARED = "fantail/routes-cleared"  # On a Connector's Secret: when its last route was withdrawn.
 DEVICES = "fantail/devices"  # The devices of a StatefulSet, in case its Secrets go first.
@@ -57,6 +58,7 @@ OWNED = "fantail/owned"  # The label and annotation keys that we set, and may re
 PULL_SECRETS = "fantail/pull-secrets"  # On a ServiceAccount: those of its imagePullSecrets that we added.
 RECORD_NAME = "tailscale.com/magic-dnsname"  # On a proxy's Service: the name of its DNS record.
 REFUSED = "fantail/refused"  # On a group's ConfigMap: members that do not fit.
+REMOUNT = "fantail/remount"  # On a Pod: when its kubelet was last made to refresh its volumes.
 RESOLVING = "fantail/resolving"  # On an egress group's ConfigMap: when its replicas were last made to resolve.
 ROLLOUT = "fantail/rollout"  # On a StatefulSet: its place in a rollout.
 ROSTER = "fantail/roster"  # On the Lease: the active watcher's settings, and who works for it.

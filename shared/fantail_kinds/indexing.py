@@ -2,9 +2,9 @@
 
 from fantail import well_known
 from fantail.index import WHOLE, Part, Projection, Query, Stored, named, part
-from fantail.objects import Key, Object, annotations_of, dig, finalizers_of, key_of, labels_of, non_empty, pick
+from fantail.objects import Key, Object, annotations_of, dig, finalizers_of, key_of, labels_of, non_empty, pick, uid_of
 from fantail.settings import ProxySettings
-from fantail_kinds import queries
+from fantail_kinds import queries, tasks, volumes
 
 _IDENTITY = ("name", "namespace", "uid", "deletionTimestamp")
 _METADATA = (*_IDENTITY, "generation", "creationTimestamp", "labels", "finalizers", "ownerReferences")
@@ -29,6 +29,19 @@ def as_child(body: Object, parent: Key | None, *more: Query[Stored], **parts: Pa
         return Projection({WHOLE: part(Stored(body), named(key_of(body)), *more), **parts})
     whole = part(Stored(body), named(key_of(body)), queries.children_of(parent), *more)
     return Projection({WHOLE: whole, **parts}, wakes=(parent,))
+
+
+def with_change(projection: Projection, config: Object, parent: Key, entries: str = "") -> Projection:
+    """A Secret or ConfigMap that changed under running Pods also wakes the task that hurries their kubelets."""
+    change = well_known.read_record(config, well_known.CHANGED, volumes.Change)
+    if change is None:
+        return projection
+    task, changed = (
+        tasks.remounts(parent),
+        volumes.ChangedConfig(parent, key_of(config), uid_of(config), change, entries),
+    )
+    projection.parts["change"] = part(changed, queries.changed_configs(task))
+    return projection._replace(wakes=(*projection.wakes, task))
 
 
 def index_child(obj: Object, parent: Key | None, _settings: ProxySettings) -> Projection:

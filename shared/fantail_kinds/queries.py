@@ -4,7 +4,7 @@ from fantail.index import Query, Stored, named_as
 from fantail.objects import Key
 from fantail.problems import Problem
 from fantail.well_known import label_value
-from fantail_kinds import records, views
+from fantail_kinds import records, views, volumes
 from fantail_kinds.claims import ServiceName, StoredClaim
 from fantail_kinds.exposure import EgressRequest, Exposure, Member
 
@@ -149,6 +149,23 @@ DNS_RECORDED = Query("dns-recorded", Stored)  # Those of them that carry the fin
 NAMESERVER_PODS = Query("nameserver-pods", views.ProxyPod)
 IMAGES_WITHOUT_SYSCTL = Query("images-without-sysctl", str)  # Of the init containers that do without it.
 OFFICIAL_PODS = Query("official-pods", str)  # The names of the official operator's, while it runs.
+
+# Configs on their way into Pods
+
+
+def changed_configs(task: Key) -> Query[volumes.ChangedConfig]:
+    """Those of the parent that a `remounts` key stands for."""
+    return Query(f"changed {task.namespace} {task.name}", volumes.ChangedConfig)
+
+
+def remount_of(pod: str) -> Query[volumes.Remount]:
+    return Query(f"remount {pod}", volumes.Remount)
+
+
+def reported(replica: str) -> Query[volumes.Reported]:
+    """Only a group's replicas have an answer."""
+    return Query(f"reported {replica}", volumes.Reported)
+
 
 # Groups, as their members see them
 

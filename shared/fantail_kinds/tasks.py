@@ -14,11 +14,12 @@ DEVICE_RECORD = "DeviceRecord"
 GATES = "Gates"
 LATE_TARGETS = "LateTargets"
 POLICIES = "Policies"
+REMOUNTS = "Remounts"
 ROLLOUT = "Rollout"
 
 KINDS = (
     *(INSTALLATION.kind, DNS_RECORDS.kind),
-    *(ABANDONED_CLAIMS, AUDIT, DEVICE_RECORD, GATES, LATE_TARGETS, POLICIES, ROLLOUT),
+    *(ABANDONED_CLAIMS, AUDIT, DEVICE_RECORD, GATES, LATE_TARGETS, POLICIES, REMOUNTS, ROLLOUT),
 )
 _API_PROXY_SECRETS = "operator-apiserver-proxy-(0|0-config|door)"
 CHILD_LABELS = {INSTALLATION.kind: ParentLabels("installation", secret_names=_API_PROXY_SECRETS)}
@@ -46,6 +47,10 @@ def late_targets(group: str) -> Key:
 
 def policies(namespace: str) -> Key:
     return Key(POLICIES, "", namespace)
+
+
+def remounts(parent: Key) -> Key:
+    return Key(REMOUNTS, parent.namespace, f"{parent.kind}.{parent.name}")
 
 
 def rollout(proxy_class: str) -> Key:

@@ -47,7 +47,7 @@ always:
       verbs: [get, create, patch, delete]
     - apiGroups: ['']
       resources: [pods]
-      verbs: [get, delete]
+      verbs: [get, patch, delete]
     - apiGroups: ['']
       resources: [secrets]
       verbs: [list, watch, update]

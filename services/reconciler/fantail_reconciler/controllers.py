@@ -24,6 +24,7 @@ from fantail_reconciler.tasks import (
     gates,
     installation,
     late_targets,
+    remounts,
     rollout,
 )
 
@@ -46,6 +47,7 @@ _MODULES = {
     "Installation": installation,
     "LateTargets": late_targets,
     "Policies": proxygrouppolicy,
+    "Remounts": remounts,
     "Rollout": rollout,
 }
 

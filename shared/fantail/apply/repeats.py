@@ -16,6 +16,7 @@ OUR_MANAGER = "fantail"  # The API server takes it from the User-Agent.
 MOST_NAMED_FIELDS = 3
 
 _STAMP = ("metadata", "annotations", well_known.TEMPLATE)
+_MARK = ("metadata", "annotations", well_known.CHANGED)
 
 
 class Write(NamedTuple):
@@ -26,9 +27,11 @@ class Write(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """A template's stamp holds the generation, which differs each time."""
+        """A template's stamp holds the generation, and a config's mark a count, which differ each time."""
         stamp = dig(self.change, *_STAMP)
         steady = {"metadata": {"annotations": {well_known.TEMPLATE: stamp.partition(":")[0]}}} if stamp else {}
+        if dig(self.change, *_MARK):
+            steady = {"metadata": {"annotations": {well_known.CHANGED: None}}}
         return digest(to_json([self.key, patched(self.change, steady), self.occasion]))[:16]
 
 
@@ -63,7 +66,7 @@ async def explain(kube: Kube, write: Write) -> Problem:
         live = None
         with suppress(KubeError):  # It only adds the name.
             live = await kube.get(write.key)
-        paths = [path for path in _paths(write.change) if path != _STAMP] or [("spec",)]
+        paths = [path for path in _paths(write.change) if path not in (_STAMP, _MARK)] or [("spec",)]
         theirs = {path: managers for path in paths if (managers := _other_managers(live, path))}
         fields = ", ".join(".".join(path) for path in list(theirs or paths)[:MOST_NAMED_FIELDS])
         names = " or ".join(sorted({name for managers in theirs.values() for name in managers}))

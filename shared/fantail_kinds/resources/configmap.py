@@ -7,8 +7,9 @@ from fantail.settings import ProxySettings
 from fantail_kinds import claims, group_configs, queries, records, tasks
 from fantail_kinds.claims import NameClaim, StoredClaim
 from fantail_kinds.declaration import WATCH_PROXIES, WRITE_CHILDREN, Resource, Right, Watch
-from fantail_kinds.indexing import as_child, strip
+from fantail_kinds.indexing import as_child, strip, with_change
 from fantail_kinds.views import EGRESS_FILE, FORWARD_FILE, SERVE_FILE, EgressEntry, IngressEntry
+from fantail_kinds.volumes import fingerprint
 
 KONNECTIVITY_LABEL = "kamaji.clastix.io/component=konnectivity-egress-selector-configuration"
 
@@ -22,8 +23,10 @@ def index(config_map: Object, parent: Key | None, settings: ProxySettings) -> Pr
         return _index_claim(StoredClaim(body, claim), claim)
     if lasting := _record_in(config_map, settings):
         return _index_record(records.StoredRecord(body, lasting), lasting)
-    if parent is None or parent.kind != "ProxyGroup":
-        return as_child(body, parent)
+    if parent is None:
+        return as_child(body, None)
+    if parent.kind != "ProxyGroup":
+        return with_change(as_child(body, parent), config_map, parent)
     group = parent.name
     parts = _egress_entries(group, files) | _ingress_entries(group, files)
     for entry, limit in (well_known.read_record(config_map, well_known.REFUSED, dict[str, str]) or {}).items():
@@ -31,7 +34,9 @@ def index(config_map: Object, parent: Key | None, settings: ProxySettings) -> Pr
     for operator_id in well_known.read_record(config_map, well_known.OPERATOR_IDS, list[str]) or []:
         parts[f"operator {operator_id}"] = part(operator_id, queries.OPERATOR_IDS)
     projection = as_child(body, parent, **parts)
-    return projection._replace(wakes=(parent, tasks.late_targets(group))) if EGRESS_FILE in files else projection
+    if EGRESS_FILE in files:
+        projection = projection._replace(wakes=(parent, tasks.late_targets(group)))
+    return with_change(projection, config_map, parent, _as_reported(parts))
 
 
 def digests(texts: dict[str, str]) -> dict[str, str]:
@@ -94,6 +99,17 @@ def _ingress_entries(group: str, files: dict[str, str]) -> dict[str, Part]:
                 found_by += map(queries.entries_forwarding_to, addresses)
             parts[f"{file} {name}"] = part(entry, *found_by)
     return parts
+
+
+def _as_reported(parts: dict[str, Part]) -> str:
+    """What a replica that has these entries reports. It says nothing of those that it serves over HTTP."""
+    entries: dict[str, object] = {}
+    for entry in (one.body for one in parts.values()):
+        if isinstance(entry, EgressEntry):
+            entries[entry.name] = entry.forwarding
+        elif isinstance(entry, IngressEntry) and entry.file == FORWARD_FILE:
+            entries[f"svc:{entry.hostname}"] = entry.value
+    return fingerprint(entries)
 
 
 def _entries(content: object) -> dict[str, Object]:

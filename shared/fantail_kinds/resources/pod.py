@@ -1,5 +1,6 @@
 """Pod: a proxy's replica and why it does not run, or the official operator."""
 
+from fantail import well_known
 from fantail.index import WHOLE, Projection, part
 from fantail.objects import Key, Object, dig, is_deleting, key_of, labels_of, name_of
 from fantail.problems import Problem, warning
@@ -9,6 +10,7 @@ from fantail_kinds import official, queries, tasks
 from fantail_kinds.declaration import WATCH_PROXIES, Resource, Right
 from fantail_kinds.indexing import identity
 from fantail_kinds.views import ProxyPod
+from fantail_kinds.volumes import Remount
 
 POD_FAILING = "ProxyPodFailing"
 
@@ -26,6 +28,8 @@ def index(pod: Object, parent: Key | None, _settings: ProxySettings) -> Projecti
     key, view = key_of(pod), _view(pod)
     siblings = queries.pods_of(parent) if parent else queries.NAMESERVER_PODS
     parts = {WHOLE: part(view, queries.pod(key.namespace, key.name), siblings)}
+    if remount := well_known.read_record(pod, well_known.REMOUNT, Remount):  # Apart, so that it wakes no parent.
+        parts["remount"] = part(remount, queries.remount_of(key.name))
     if parent is None or parent.kind != "ProxyGroup":
         return Projection(parts)
     parts["replica"] = part(ProxyPod(identity(pod), view.ips, view.is_dead), queries.replica_pods(parent.name))
@@ -94,5 +98,8 @@ RESOURCE = Resource(
     api_version="v1",
     watches=(WATCH_PROXIES,),
     index=index,
-    rights=(Right("reconciler", "proxies", ("get", "delete")), Right("reconciler", "proxies", ("patch",), "status")),
+    rights=(
+        Right("reconciler", "proxies", ("get", "patch", "delete")),
+        Right("reconciler", "proxies", ("patch",), "status"),
+    ),
 )

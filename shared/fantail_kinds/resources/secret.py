@@ -9,8 +9,9 @@ from fantail.settings import ProxySettings
 from fantail_kinds import queries
 from fantail_kinds.declaration import WATCH_PROXIES, WRITE_CHILDREN, Resource, Right
 from fantail_kinds.group_configs import forwarding_in
-from fantail_kinds.indexing import identity, strip
+from fantail_kinds.indexing import identity, strip, with_change
 from fantail_kinds.views import EGRESS_FILE, FORWARD_FILE, EgressReport, IngressReport, ProxySecret, Resolutions
+from fantail_kinds.volumes import Reported, fingerprint
 
 _REPORTS = ("device_id", "device_fqdn", "device_ips", "pod_uid", "tailscale_capver", "https_endpoint")
 _PROXY_STATE = ("_machinekey", "_current-profile", "_profiles", *_REPORTS)
@@ -38,7 +39,7 @@ def index(secret: Object, parent: Key | None, _settings: ProxySettings) -> Proje
             msgspec.structs.replace(view, obj=identity(secret)), queries.replica_states(parent.name)
         )
         parts |= _reports(parent.name, name_of(secret), data)
-    return Projection(parts, wakes=(parent,))
+    return with_change(Projection(parts, wakes=(parent,)), secret, parent)
 
 
 def _view(secret: Object, data: dict[str, str], *, is_child: bool) -> ProxySecret:
@@ -76,19 +77,24 @@ def _config_files(data: dict[str, str]) -> dict[str, str]:
 def _reports(group: str, replica: str, data: dict[str, str]) -> dict[str, Part]:
     """An entry at a time, so that each member hears only of its own."""
     parts = {}
+    entries: Object = {}
     egress = json_object(data.get(EGRESS_FILE))
     egress_ips = _pod_ips(egress)
     for name, value in _mapping(egress.get("services")).items():
         has_resolved = bool(dig(value, "tailnetTargetIPs"))
         report = EgressReport(replica, egress_ips, forwarding_in(_mapping(value)), has_resolved)
         parts[f"report {name}"] = part(report, queries.egress_reports(group, name))
+        entries[name] = report.forwarding
     parts |= _resolutions(group, replica, egress)
     if ingress := json_object(data.get(FORWARD_FILE)):
         applied = IngressReport(replica, _pod_ips(ingress), _mapping(ingress.get("configs")))
         parts["reports"] = part(applied, queries.ingress_reports(group))
-    advertised = proxy_secrets.profile(data).get("AdvertiseServices")
-    for service in advertised if isinstance(advertised, list) else ():
-        parts[f"advertises {service}"] = part(replica, queries.advertisers(group, str(service)))
+        entries |= applied.entries
+    listed = proxy_secrets.profile(data).get("AdvertiseServices")
+    advertised = sorted(map(str, listed)) if isinstance(listed, list) else []
+    for service in advertised:
+        parts[f"advertises {service}"] = part(replica, queries.advertisers(group, service))
+    parts["reported"] = part(Reported(fingerprint(entries), fingerprint(advertised)), queries.reported(replica))
     return parts
 
 

@@ -10,6 +10,8 @@ from fantail import well_known
 from fantail.objects import Key, Object, digest, to_json
 from fantail.steps import Patch
 from fantail_kinds import group_configs
+from fantail_kinds.views import ProxyPod
+from fantail_reconciler.proxies import volumes
 
 FILE = "resolve-again"  # Only its changing matters.
 
@@ -35,6 +37,7 @@ def digest_of(names: set[str]) -> str:
     return digest(to_json(sorted(names)))[:12]
 
 
-def again(config: Object, record: Resolving) -> Patch:
+def again(config: Object, record: Resolving, pods: list[ProxyPod]) -> Patch:
     annotations = {well_known.RESOLVING: to_json(record)}
-    return Patch(config, {"metadata": {"annotations": annotations}, "data": {FILE: str(record.at)}})
+    change = {"metadata": {"annotations": annotations}, "data": {FILE: str(record.at)}}
+    return volumes.mark_patch(Patch(config, change), pods)

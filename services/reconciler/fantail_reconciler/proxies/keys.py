@@ -6,10 +6,10 @@ from fantail import well_known
 from fantail.evidence import KeyExpired
 from fantail.objects import Object, json_object, key_of, to_json
 from fantail.plan import Plan
-from fantail.proxy_secrets import BARE_KEY_FILE, KEY_PLACEHOLDER, capability_of, is_config_file
+from fantail.proxy_secrets import BARE_KEY_FILE, K8S_PROXY_FILE, KEY_PLACEHOLDER, capability_of, is_config_file
 from fantail.settings import ProxySettings
 from fantail.steps import KEY_LIFETIME, DeleteDevice, Destroy, Ensure, MintKey, Patch, Retag, RevokeUnusedKey
-from fantail_reconciler.proxies import hostnames, logins
+from fantail_reconciler.proxies import hostnames, logins, volumes
 from fantail_reconciler.proxies.proxy_set import ProxySet
 from fantail_reconciler.proxies.replica import Replica
 from fantail_reconciler.proxies.unknown_keys import with_unknown_keys
@@ -45,6 +45,8 @@ def write_config(plan: Plan, proxies: ProxySet, replica: Replica, secret: Object
         files |= _with_unknown_keys(replica, files)
     wanted = secret | {"data": {name: _text(name, value, has_key) for name, value in files.items()}}
     write = Ensure(wanted, replica.config.obj if replica.config else None, decision.mint)
+    if K8S_PROXY_FILE not in files:  # k8s-proxy has no volume, and watches its Secret itself.
+        write = volumes.mark_ensure(write, [replica.pod])
     if replica.config and decision.mint:  # The Secret is there, so the other replicas need not wait for the tailnet.
         plan.aside(write)
     else:

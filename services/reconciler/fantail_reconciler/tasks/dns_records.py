@@ -13,8 +13,10 @@ from fantail.steps import Patch
 from fantail_kinds import intent, queries
 from fantail_kinds.parents import parent_of
 from fantail_kinds.resources import configmap
+from fantail_kinds.views import ProxyPod
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds.dnsconfig import RECORDS
+from fantail_reconciler.proxies import volumes
 from fantail_reconciler.proxies.replica import NO_HTTPS, Replica
 from fantail_reconciler.proxies.standalone import SERVE_FILE
 
@@ -31,13 +33,14 @@ class Proxy(NamedTuple):
 class Snapshot(NamedTuple):
     config_map: Object | None
     proxies: list[Proxy]
+    nameservers: list[ProxyPod]
 
 
 async def observe(context: RunContext, _key: Key) -> Snapshot:
     namespace = context.settings.namespace
     config_map = await context.get(Key("ConfigMap", namespace, RECORDS))
     if config_map is None or is_deleting(config_map) or not parent_of(config_map, namespace):
-        return Snapshot(None, [Proxy(service) for service in await context.objects(queries.DNS_RECORDED)])
+        return Snapshot(None, [Proxy(service) for service in await context.objects(queries.DNS_RECORDED)], [])
     services = await context.objects(queries.DNS_SERVICES)
     parents = [(service, parent) for service in services if (parent := parent_of(service, namespace))]
     await context.prefetch(*(query for service, parent in parents for query in _first_reads(service, parent)))
@@ -48,7 +51,7 @@ async def observe(context: RunContext, _key: Key) -> Snapshot:
         Proxy(service, name, await _addresses(context, service) if name else ())
         for (service, _), name in zip(parents, names, strict=True)
     ]
-    return Snapshot(config_map, proxies)
+    return Snapshot(config_map, proxies, await context.read_untracked(queries.NAMESERVER_PODS))
 
 
 def _group_of(service: Object) -> str:
@@ -98,8 +101,8 @@ def plan(seen: Snapshot) -> Plan:
     ip4, ip6 = _records(seen.proxies, ipv6=False), _records(seen.proxies, ipv6=True)
     data = {FILE: to_json({"version": "v1alpha1", "ip4": ip4} | ({"ip6": ip6} if ip6 else {}))}
     stored = dig(seen.config_map, "data", FILE)
-    if (stored or ip4 or ip6) and stored != configmap.digests(data)[FILE]:
-        plan.patch({"data": data})
+    if seen.config_map and (stored or ip4 or ip6) and stored != configmap.digests(data)[FILE]:
+        plan.steps.append(volumes.mark_patch(Patch(seen.config_map, {"data": data}), seen.nameservers))
     for mark in filter(None, map(_mark, seen.proxies)):
         plan.aside(mark)
     return plan

@@ -6,6 +6,7 @@ from fantail.index import named
 from fantail.objects import Key, Object, is_deleting
 from fantail.plan import Plan
 from fantail_kinds import queries
+from fantail_kinds.views import ProxyPod
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.members import groups, resolving
 
@@ -15,6 +16,7 @@ FIRST_PAUSE = 5
 class Snapshot(NamedTuple):
     config: Object | None
     unresolved: set[str]
+    pods: list[ProxyPod]
     now: float
     longest_pause: int
 
@@ -26,7 +28,8 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
     if found := await context.find(reports):
         running = {replica.name for replica in (await groups.observe(context, key.name)).running}
         unresolved = {name for report in found if report.replica in running for name in report.addresses}
-    return Snapshot(await context.get(config), unresolved, context.now, context.settings.audit_seconds)
+    pods = await context.find(queries.replica_pods(key.name)) if unresolved else []
+    return Snapshot(await context.get(config), unresolved, pods, context.now, context.settings.audit_seconds)
 
 
 def plan(seen: Snapshot) -> Plan:
@@ -40,5 +43,6 @@ def plan(seen: Snapshot) -> Plan:
     if (remaining := last.at + pause - seen.now) > 0:
         plan.look_again(remaining)
     else:
-        plan.steps.append(resolving.again(seen.config, resolving.Resolving(int(seen.now), attempts + 1, names)))
+        record = resolving.Resolving(int(seen.now), attempts + 1, names)
+        plan.steps.append(resolving.again(seen.config, record, seen.pods))
     return plan

@@ -13,7 +13,7 @@ from fantail_reconciler.kinds.ingress import ignored
 from fantail_reconciler.kinds.ingress.reporting import INVALID, PENDING, report_address, unreachable_backend
 from fantail_reconciler.kinds.ingress.snapshot import Snapshot, serve_config_of
 from fantail_reconciler.members import claiming
-from fantail_reconciler.proxies import standalone, stateful_sets
+from fantail_reconciler.proxies import standalone, stateful_sets, volumes
 from fantail_reconciler.proxies.replica import HTTPS_IS_OFF, NO_HTTPS
 
 OWN_DOMAIN = "${TS_CERT_DOMAIN}"  # The proxy fills it in.
@@ -62,10 +62,11 @@ def plan_while_blocked(plan: Plan, seen: Snapshot) -> None:
 
 def drop_lost_backends(plan: Plan, seen: Snapshot) -> None:
     """Its proxy stays as it is, less any backend that has gone, since that cluster IP may pass to another tenant."""
-    secret, config = seen.proxy.proxies.replica(0).config, serve_config_of(seen.proxy)
+    replica, config = seen.proxy.proxies.replica(0), serve_config_of(seen.proxy)
     pruned = group_configs.keeping_handlers(config, lambda address: address in seen.live_ips)
-    if secret and pruned != config:
-        plan.steps.append(Patch(secret.obj, {"data": proxy_secrets.encoded({standalone.SERVE_FILE: to_json(pruned)})}))
+    if replica.config and pruned != config:
+        change = {"data": proxy_secrets.encoded({standalone.SERVE_FILE: to_json(pruned)})}
+        plan.steps.append(volumes.mark_patch(Patch(replica.config.obj, change), [replica.pod]))
 
 
 def _proxy_spec(seen: Snapshot, ingress: Object, traffic: Serve, handlers: dict[str, Object]) -> standalone.ProxySpec:

@@ -14,7 +14,7 @@ from fantail_reconciler.kinds.proxygroup import acme, apiserver, egress, ingress
 from fantail_reconciler.kinds.proxygroup.shared_config import SharedConfig
 from fantail_reconciler.kinds.proxygroup.snapshot import Snapshot, observe
 from fantail_reconciler.lifecycle import finish_deletion
-from fantail_reconciler.proxies import devices, endpoints, keys, metrics, stateful_sets, template
+from fantail_reconciler.proxies import devices, endpoints, keys, metrics, stateful_sets, template, volumes
 from fantail_reconciler.proxies.replica import Replica
 from fantail_reconciler.proxies.safe_rollouts import Readiness
 
@@ -69,7 +69,7 @@ def plan_while_suspended(plan: Plan, seen: Snapshot) -> None:
         configs = {name: json_object(text) for name, text in replica.config_files.items()}
         data = {name: to_json(patched(config, overlays[replica.name])) for name, config in configs.items()}
         secret = children.new("Secret", replica.config_name, {well_known.SECRET_TYPE: "config"}, data=data)
-        plan.steps.append(children.ensure(secret))
+        plan.steps.append(volumes.mark_ensure(children.ensure(secret), [replica.pod]))
 
 
 def _teardown(plan: Plan, seen: Snapshot) -> Problem | None:
@@ -168,7 +168,7 @@ def _serve_members(plan: Plan, seen: Snapshot, subject: Object, replicas: list[R
     wanted["metadata"]["annotations"][well_known.REFUSED] = to_json(refused) if refused else None
     if isinstance(seen.members, ingress.Members):
         wanted["metadata"]["annotations"][well_known.OPERATOR_IDS] = identity.copy_for(current, seen.members.ids)
-    plan.steps.append(children.ensure(wanted))
+    plan.steps.append(volumes.mark_ensure(children.ensure(wanted), children.pods()))
     plan.rest = BATCH_SECONDS if any(shared.files.values()) else 0.0
     return {replica.name: {"AdvertiseServices": shared.advertised.get(replica.name) or None} for replica in replicas}
 

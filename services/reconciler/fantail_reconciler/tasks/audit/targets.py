@@ -35,7 +35,7 @@ async def check(context: RunContext, tailnet: str, group: str, devices: list[Dev
     if not (has_moved or may_have_gone):
         return None
     record = msgspec.structs.replace(last, at=int(context.now), unlisted=resolving.digest_of(unlisted))
-    return resolving.again(config, record)
+    return resolving.again(config, record, await context.read_untracked(queries.replica_pods(group)))
 
 
 async def _reported(context: RunContext, group: str) -> dict[str, set[str]]:
