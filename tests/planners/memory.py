@@ -215,8 +215,9 @@ class Clients(OfflineClients):
 class Node:
     """The StatefulSet and EndpointSlice controllers and a kubelet, for the sandbox's proxies."""
 
-    def __init__(self, server, api):
-        self._server, self._proxies = server, Proxies(self, self, api)
+    def __init__(self, server, api, clock):
+        self._server, self._proxies = server, Proxies(self, self, api, clock)
+        self.mounts = self._proxies.mounts
         self._addresses = (f"10.244.{number // 250}.{number % 250 + 1}" for number in itertools.count(5000))
 
     def get(self, kind, where):
@@ -287,7 +288,7 @@ class Memory(OfflineCluster):
         super().__init__(settings, Clients(self.api, self.server, settings))
         self.client = self.clients.by_name[""]
         self.tailnet = self.client.tailnet
-        self.node = Node(self.server, self.api)
+        self.node = Node(self.server, self.api, lambda: self.now)
         self.sees_removals = True  # Otherwise objects go as they do while no watcher runs.
         self.silent_kinds = set()
         self._woken = set()

@@ -70,6 +70,12 @@ async def test_the_tailnets_faults_are_switched_and_healed(world, switch):
     assert await tailnet_status(world) == 401
 
 
+async def test_volumes_are_slowed_and_healed(world, switch):
+    assert await switch("volumes", "60") == (0, "Volumes refresh every 60 s")
+    assert world.nodes.volume_seconds == 60
+    assert await switch("heal") == (0, "No faults")
+
+
 async def test_pods_are_afflicted_and_cured(world, switch):
     assert await switch("afflict", "till", "image-pull") == (0, "Pods of till: image-pull (there is none yet)")
     await world.apply(balancer("till"))

@@ -50,6 +50,9 @@ def _parser() -> argparse.ArgumentParser:
     outage = commands.add_parser("outage", help="fail every call to the Tailscale API")
     outage.add_argument("answer", type=_answer, help="an HTTP status, html (a web page), hang (no answer) or off")
 
+    volumes = commands.add_parser("volumes", help="refresh a Pod's volumes only so often, or when it is annotated")
+    volumes.add_argument("seconds", type=seconds, help="a real kubelet takes 60 to 90; 0 refreshes at once")
+
     afflict = commands.add_parser("afflict", help="make Pods fail, later ones too")
     afflict.add_argument("name", type=name, help="a Pod's, or that of the object that it serves")
     afflict.add_argument("trouble", choices=get_args(Trouble))

@@ -16,6 +16,7 @@ from fantail_sandbox.proxies import Proxies
 from fantail_sandbox.tailnet_api import TailnetApi
 
 OVERTAKEN = (403, 404, 409)  # The object changed or went meanwhile, and that wakes us again.
+REFRESH_CHECK_SECONDS = 0.25
 
 
 class Nodes:
@@ -34,6 +35,7 @@ class Nodes:
         self._backed: set[str] = set()
         self._waiting: set[tuple[str, str]] = set()
         self._busy: set[tuple[str, str]] = set()
+        self._timed: set[str] = set()  # The Pods whose next refresh of volumes is awaited.
         mirror.listeners.append(self._notice)
 
     def afflict(self, name: str, trouble: Trouble) -> None:
@@ -53,10 +55,21 @@ class Nodes:
         self._held.remove(name)
         self.wake_all()
 
+    @property
+    def volume_seconds(self) -> float:
+        """Between refreshes of a Pod's volumes, unless one of its annotations changes. A kubelet takes 60 to 90."""
+        return self._proxies.mounts.seconds
+
+    @volume_seconds.setter
+    def volume_seconds(self, seconds: float) -> None:
+        self._proxies.mounts.seconds = seconds
+        self.wake_all()
+
     def heal(self) -> None:
         self.running = self.issuing_certificates = True
         self._troubles.clear()
         self._held.clear()
+        self._proxies.mounts.seconds = 0.0
         self.wake_all()
 
     def wake_all(self) -> None:
@@ -138,6 +151,17 @@ class Nodes:
             self._proxies.disconnect(pod)
         else:
             await self._proxies.run(pod, issuing_certificates=self.issuing_certificates)
+            if self.volume_seconds and ref(pod) not in self._timed:
+                self._timed.add(ref(pod))
+                self._tasks.start_soon(self._wake_for_refresh, ref(pod))
+
+    async def _wake_for_refresh(self, where: str) -> None:
+        """It looks often, since the period can be changed meanwhile."""
+        await anyio.sleep(REFRESH_CHECK_SECONDS)
+        while (pod := self._mirror.get("Pod", where)) and self._proxies.mounts.seconds_left(pod) > 0:
+            await anyio.sleep(REFRESH_CHECK_SECONDS)
+        self._timed.remove(where)
+        self._wake("Pod", where)
 
     async def _show(self, pod: Object, status: Object) -> bool:
         """Write the status, and say whether that was needed."""

@@ -1,9 +1,12 @@
 """Simulated proxies: each reads its config, logs in, and reports through its state Secret as the real ones do."""
 
 import json
+import time
+from collections.abc import Callable
 
 from fantail_sandbox.cluster import Cluster
 from fantail_sandbox.mirror import Mirror
+from fantail_sandbox.mounts import Mounts
 from fantail_sandbox.objects import NAMESPACE, Object, decoded, encoded, parent, ref
 from fantail_sandbox.tailnet import SUFFIX, addresses
 from fantail_sandbox.tailnet_api import TailnetApi
@@ -30,12 +33,16 @@ def _one_per_proxy(pod: Object) -> list[tuple[Object, str]]:
 
 
 class Proxies:
-    def __init__(self, cluster: Cluster, mirror: Mirror, api: TailnetApi) -> None:
+    def __init__(
+        self, cluster: Cluster, mirror: Mirror, api: TailnetApi, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.mounts = Mounts(mirror.get, clock)
         self._cluster, self._mirror, self._api = cluster, mirror, api
         self._identities: dict[str, str] = {}  # State Secret UID to node ID; the mirror lags behind a login.
         self.readers: dict[str, str] = {}  # The Pod of each Secret that a second container reads; its name won't tell.
 
     def disconnect(self, pod: Object) -> None:
+        self.mounts.forget(pod)
         for _, where in _one_per_proxy(pod):
             state = self._mirror.get("Secret", where)
             node_id = self._identities.get(state["metadata"]["uid"], "") if state else ""
@@ -43,6 +50,7 @@ class Proxies:
                 home.devices[node_id]["connectedToControl"] = False
 
     async def run(self, pod: Object, *, issuing_certificates: bool) -> None:
+        self.mounts.sync(pod)
         for proxy, state in _one_per_proxy(pod):
             if state != ref(pod):
                 mounted = [volume["secret"]["secretName"] for volume in pod["spec"]["volumes"] if "secret" in volume]
@@ -70,7 +78,10 @@ class Proxies:
         mounts = pod["spec"]["containers"][0].get("volumeMounts", [])
         names = [mount["name"] for mount in mounts if mount["mountPath"] == path]
         volume: Object = next((found for found in pod["spec"].get("volumes", []) if found["name"] in names), {})
-        return self._read("Secret", volume.get("secret", {}).get("secretName", ""))
+        return decoded(self.mounts.source(pod, "Secret", volume.get("secret", {}).get("secretName", "")))
+
+    def _shared_file(self, pod: Object, config_map: str, file: str) -> str | None:
+        return decoded(self.mounts.source(pod, "ConfigMap", config_map)).get(file)
 
     def _config(self, pod: Object) -> Object:
         name, environment = pod["metadata"]["name"], _environment(pod)
@@ -109,12 +120,12 @@ class Proxies:
         environment, group = _environment(pod), parent(pod)
         own = dict(zip(("podIPv4", "podIPv6"), (entry["ip"] for entry in pod["status"]["podIPs"]), strict=False))
         if "TS_EGRESS_PROXIES_CONFIG_PATH" in environment and (
-            text := self._read("ConfigMap", f"{group}-egress-config").get("egress-services")
+            text := self._shared_file(pod, f"{group}-egress-config", "egress-services")
         ):
             services = {key: _route(entry) for key, entry in json.loads(text).items()}
             return {"egress-services": _compact(own | {"services": services})}
         if "TS_INGRESS_PROXIES_CONFIG_PATH" in environment and (
-            text := self._read("ConfigMap", f"{group}-ingress-config").get("ingress-config.json")
+            text := self._shared_file(pod, f"{group}-ingress-config", "ingress-config.json")
         ):
             return {"ingress-config.json": _compact(own | {"configs": json.loads(text)})}
         return {}
@@ -123,7 +134,7 @@ class Proxies:
         group, _, ordinal = pod["metadata"]["name"].rpartition("-")
         if ordinal != "0":
             return
-        serving = json.loads(self._read("ConfigMap", f"{group}-ingress-config").get("serve-config.json") or "{}")
+        serving = json.loads(self._shared_file(pod, f"{group}-ingress-config", "serve-config.json") or "{}")
         services = [*(serving.get("Services") or {}), config.get("APIServerProxy", {}).get("ServiceName")]
         for service in filter(None, services):
             domain = f"{service.removeprefix('svc:')}.{SUFFIX}"

@@ -35,6 +35,10 @@ class Outage(msgspec.Struct, tag="outage"):
     answer: Answer
 
 
+class Volumes(msgspec.Struct, tag="volumes"):
+    seconds: Seconds
+
+
 class Afflict(msgspec.Struct, tag="afflict"):
     name: Name
     trouble: Trouble
@@ -48,7 +52,7 @@ class Heal(msgspec.Struct, tag="heal"):
     pass
 
 
-Command = Show | Latency | Outage | Afflict | Cure | Heal
+Command = Show | Latency | Outage | Volumes | Afflict | Cure | Heal
 
 
 class BadCommand(Exception):
@@ -66,6 +70,8 @@ class Switches:
                 self._api.latency = seconds
             case Outage(answer):
                 self._api.outage = None if answer == "off" else answer
+            case Volumes(seconds):
+                self._nodes.volume_seconds = seconds
             case Afflict(name, trouble):
                 self._troubles[name] = trouble
                 self._nodes.afflict(name, trouble)
@@ -89,6 +95,8 @@ class Switches:
             lines.append(f"Tailnet latency: {self._api.latency:g} s")
         if self._api.outage:
             lines.append(f"Tailnet outage: {self._api.outage}")
+        if self._nodes.volume_seconds:
+            lines.append(f"Volumes refresh every {self._nodes.volume_seconds:g} s")
         for name, trouble in sorted(self._troubles.items()):
             remark = "" if self._has_pods(name) else " (there is none yet)"
             lines.append(f"Pods of {name}: {trouble}{remark}")
