@@ -7,12 +7,11 @@ import msgspec
 from fantail.index import named
 from fantail.objects import Object, created_at
 from fantail.steps import Patch
-from fantail.tailnet.model import Device
+from fantail.tailnet.model import Device, label_of
 from fantail_kinds import queries
 from fantail_kinds.resources.connector import is_via_name
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.members import resolving
-from fantail_reconciler.proxies.hostnames import label_of
 
 
 async def check(context: RunContext, tailnet: str, group: str, devices: list[Device]) -> Patch | None:
