@@ -60,9 +60,10 @@ def _former_port(replica: ReplicaState) -> int:
 
 
 def _free_ports(name: str, wanted: NodePort, taken: set[int], last_offered: Mapping[int, int]) -> Iterator[int]:
-    """Each proxy starts at a place of its own, and what others were just offered comes last, so that few race."""
+    """In a range that is shared, each proxy starts at a place of its own, and recent offers come last. So few race."""
     ports = [port for entry in wanted.ports for port in range(entry.port, entry.last + 1)]
-    start = int(digest(name), 16) % len(ports)
+    is_shared = any(port in taken or port in last_offered for port in ports)
+    start = int(digest(name), 16) % len(ports) if is_shared else 0
     free = [port for port in ports[start:] + ports[:start] if port not in taken]
     yield from sorted(free, key=lambda port: last_offered.get(port, 0))
 
