@@ -31,6 +31,22 @@ class Handlers(NamedTuple):
         return missing(message, ("spec",), reason="NoValidBackends", fix=fix)
 
 
+class _Ports(NamedTuple):
+    """A backend's ports, by name and by number."""
+
+    own: dict[str | int, BackendPort]
+    by_target: dict[str | int, BackendPort]
+
+    @classmethod
+    def of(cls, backend: Backend) -> "_Ports":
+        ports = cls({}, {})
+        for port in backend.ports:
+            ports.own.setdefault(port.name, port)
+            ports.own.setdefault(port.port, port)
+            ports.by_target.setdefault(port.target_port, port)
+        return ports
+
+
 async def observe_backends(view: View, services: list[Key]) -> Backends:
     return {backend.key: backend for backend in await view.find(*map(queries.backend, services))}
 
@@ -38,12 +54,13 @@ async def observe_backends(view: View, services: list[Key]) -> Backends:
 def handlers(traffic: Serve, backends: Backends, *own_hosts: str) -> Handlers:
     """A rule may have the TLS host or one of `own_hosts`. All paths match by prefix, and a later duplicate wins."""
     found, fields = Handlers({}, []), dict[str, Field]()
+    ports = {key: _Ports.of(backends[key]) for key in traffic.backends if key in backends}
     for path in traffic.paths:
         mount = path.path or "/"
         if path.host not in ("", traffic.tls_host, *own_hosts):
             message = f"the rule for host {validation.quote(path.host)} is skipped: it is not this Ingress's TLS host"
             found.skipped.append(warning(message, path.field[:3], reason=INVALID_BACKEND, fix=_HOST_FIX))
-        elif isinstance(origin := _origin(traffic, path, backends), Problem):
+        elif isinstance(origin := _origin(traffic, path, backends, ports), Problem):
             found.skipped.append(origin.prefixed(f"path {validation.quote(mount)} is skipped: "))
         else:  # The proxy strips the mount point, so the target repeats it.
             handler = {"Proxy": origin + mount}
@@ -85,7 +102,7 @@ def redirects(traffic: Serve, https: dict[str, Object]) -> dict[str, Object] | N
     return dict.fromkeys(https, REDIRECT) if traffic.redirects_http else None
 
 
-def _origin(traffic: Serve, path: Path, backends: Backends) -> str | Problem:
+def _origin(traffic: Serve, path: Path, backends: Backends, ports: dict[Key, _Ports]) -> str | Problem:
     """A backend's scheme, address and port, or else why it has none."""
 
     def unusable(cause: str) -> Problem:
@@ -98,21 +115,17 @@ def _origin(traffic: Serve, path: Path, backends: Backends) -> str | Problem:
         return unusable(f"{path.service} does not exist")
     if not backend.cluster_ips:
         return unusable(f"{path.service} has no cluster IP")
-    port = next((port for port in backend.ports if _is_named_by(path, port)), None)
+    port = ports[path.service].own.get(path.port_name or path.port_number)
     if port is None:
-        return unusable(_lack_of_port(path, backend))
+        return unusable(_lack_of_port(path, ports[path.service]))
     declares_tls = traffic.follows_app_protocol and port.app_protocol.lower() in ("https", "kubernetes.io/wss")
     scheme = "https+insecure" if port.port == 443 or path.port_name == "https" or declares_tls else "http"
     return f"{scheme}://{host_port(backend.cluster_ips[0], port.port)}"
 
 
-def _is_named_by(path: Path, port: BackendPort) -> bool:
-    return port.name == path.port_name if path.port_name else port.port == path.port_number
-
-
-def _lack_of_port(path: Path, backend: Backend) -> str:
+def _lack_of_port(path: Path, ports: _Ports) -> str:
     """A cluster IP answers only on the Service's own ports, and people often name the container's."""
     named = validation.quote(path.port_name) if path.port_name else path.port_number
-    leading_there = [port.port for port in backend.ports if port.target_port == (path.port_name or path.port_number)]
-    hint = f"; that is the targetPort of its port {leading_there[0]}" if leading_there else ""
+    leading_there = ports.by_target.get(path.port_name or path.port_number)
+    hint = f"; that is the targetPort of its port {leading_there.port}" if leading_there else ""
     return f"{path.service} has no port {named} for TCP{hint}"

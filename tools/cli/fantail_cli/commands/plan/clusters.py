@@ -22,10 +22,19 @@ class Clusters:
     def __init__(self, manifests: list[Manifest]) -> None:
         self._by_key: defaultdict[Key, list[Manifest]] = defaultdict(list)
         self._by_kind: defaultdict[str, list[Manifest]] = defaultdict(list)
+        self._last_in_root = {(one.root, one.key): one for one in manifests}
+        # By kind and name. The name is None where it is not known.
+        self._by_name: defaultdict[tuple[str, str | None], list[Manifest]] = defaultdict(list)
+        self._unplaced: defaultdict[tuple[str, str | None], list[Manifest]] = defaultdict(list)
         for one in manifests:
             self._by_key[one.key].append(one)
             self._by_kind[one.key.kind].append(one)
-        self._unnamed = [one for one in manifests if not one.knows(fields.NAME, fields.NAMESPACE)]
+            name = one.key.kind, one.key.name if one.knows(fields.NAME) else None
+            self._by_name[name].append(one)
+            if not one.knows(fields.NAME, fields.NAMESPACE):
+                self._unplaced[name].append(one)
+        self._definitions: dict[tuple[Path, Key], list[Manifest]] = {}
+        self._resolved: dict[tuple[Path, Key], Manifest | None] = {}
         self._steps = {one.root: _steps_to(one.root) for one in manifests}
         self._rivals = self._find_rivals([one for one in manifests if one.is_judged])
         self._names = _cluster_names(self._steps)
@@ -45,19 +54,26 @@ class Clusters:
 
     def definitions(self, one: Manifest, key: Key) -> list[Manifest]:
         """The manifests that a reference may mean. Those of its own kustomization or file come before any other."""
-        found = [other for other in self._by_key[key] if self.may_meet(one, other)]
-        return [other for other in found if other.root == one.root][-1:] or found
+        asked = one.root, key
+        if own := self._last_in_root.get(asked):
+            return [own]
+        if asked not in self._definitions:
+            self._definitions[asked] = [other for other in self._by_key[key] if self.may_meet(one, other)]
+        return self._definitions[asked]
 
     def resolve(self, one: Manifest, key: Key) -> Manifest | None:
         """None if it is absent, or if its definitions disagree."""
-        found = self.definitions(one, key)
-        return found[-1] if len({to_json(_spec_of(other)) for other in found}) == 1 else None
+        asked = one.root, key
+        if asked not in self._resolved:
+            found = self.definitions(one, key)
+            self._resolved[asked] = found[-1] if len({to_json(_spec_of(other)) for other in found}) == 1 else None
+        return self._resolved[asked]
 
     def may_exist(self, one: Manifest, key: Key) -> bool:
         if self.definitions(one, key):
             return True
-        candidates = self._unnamed if one.knows(fields.NAMESPACE) else self._by_kind[key.kind]
-        return any(_may_be(other, key) and self.may_meet(one, other) for other in candidates)
+        candidates = self._unplaced if one.knows(fields.NAMESPACE) else self._by_name
+        return any(self.may_meet(one, other) for name in (key.name, None) for other in candidates[key.kind, name])
 
     def _find_rivals(self, manifests: list[Manifest]) -> defaultdict[str, set[frozenset[str]]]:
         """Sibling folders or files that define the same object are alternatives, wherever else their names appear."""
@@ -95,7 +111,3 @@ def _has_other_name(names: Iterable[str], others: Iterable[str]) -> bool:
 
 def _spec_of(one: Manifest) -> Object | None:
     return one.obj["spec"] if one.obj else None
-
-
-def _may_be(one: Manifest, key: Key) -> bool:
-    return one.key.kind == key.kind and (one.key.name == key.name or not one.knows(fields.NAME))

@@ -1,5 +1,6 @@
 """Paths into a manifest."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,9 +10,23 @@ NAME: Field = ("metadata", "name")
 NAMESPACE: Field = ("metadata", "namespace")
 
 
+class FieldSet(frozenset[Field]):
+    """For fields that many others are compared with."""
+
+    @functools.cached_property
+    def holders(self) -> set[Field]:
+        """These, and every field that holds one."""
+        return {holder for field in self for holder in _down_to(field)}
+
+
 def overlaps(field: Field, others: Iterable[Field]) -> bool:
     """Whether it is one of the others, or holds one, or is inside one."""
-    return any(field[: len(other)] == other[: len(field)] for other in others)
+    known = others if isinstance(others, FieldSet) else FieldSet(others)
+    return bool(known) and (field in known.holders or not known.isdisjoint(_down_to(field)))
+
+
+def _down_to(field: Field) -> list[Field]:
+    return [field[:length] for length in range(len(field) + 1)]
 
 
 def leaves(value: Any, field: Field = ()) -> Iterator[tuple[Field, Any]]:

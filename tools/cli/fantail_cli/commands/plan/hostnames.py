@@ -29,7 +29,7 @@ class Claim(NamedTuple):
 
 def conflicts(manifests: list[Manifest], clusters: Clusters, settings: ProxySettings) -> Iterator[Finding]:
     """One for each pair of objects, at the later one."""
-    claimants: defaultdict[tuple[str, str], list[Manifest]] = defaultdict(list)
+    claimants: defaultdict[tuple[str, str], dict[Key, list[Manifest]]] = defaultdict(dict)
     for one in manifests:
         tailnet = _tailnet_of(one, clusters)
         if one.obj is None or tailnet is None:
@@ -39,8 +39,9 @@ def conflicts(manifests: list[Manifest], clusters: Clusters, settings: ProxySett
             if not _is_known(claim, one):
                 continue
             earlier = claimants[tailnet, claim.hostname.lower()]
-            rival = next((other for other in earlier if _compete(one, other, clusters)), None)
-            earlier.append(one)
+            others = (other for key, alike in earlier.items() if key != one.key for other in alike)
+            rival = next((other for other in others if _compete(one, other, clusters)), None)
+            earlier.setdefault(one.key, []).append(one)
             if rival and rival not in reported:
                 reported.add(rival)
                 message = f"{rival.key} ({rival.document.place}) asks for the hostname {claim.hostname} too"

@@ -30,7 +30,7 @@ class Manifest:
     key: Key
     position: int  # In the order of reading, which stands for the order of creation.
     obj: Object | None  # With its defaults and stand-ins. None if too little of it is known.
-    unknown: frozenset[Field]  # The fields that a patch changes, or whose variable has no value.
+    unknown: fields.FieldSet  # The fields that a patch changes, or whose variable has no value.
     is_judged: bool  # Otherwise it is only there to be a backend.
     has_variables: bool
     states_namespace: bool
@@ -67,7 +67,7 @@ class Manifests:
             return
         written = _in_namespace(document.value, placement.namespace)
         substitution = Substitution(written, document, self._values)
-        unknown = placement.patched | substitution.unknown
+        unknown = fields.FieldSet(placement.patched | substitution.unknown)
         obj = stand_ins.fill(substitution.result, unknown)
         key = self._key_of(obj)
         admitted, faults, is_whole = _admit(obj, unknown, placement.patched)
@@ -98,7 +98,8 @@ class Manifests:
         substitution = Substitution(document.value, document, self._values)
         if not recognition.concerns_us(substitution.result, self._settings):
             return
-        unknown = {fields.NAME, *patch_targets.directives_in(document.value), *replaced, *substitution.unknown}
+        directives = patch_targets.directives_in(document.value)
+        unknown = fields.FieldSet({fields.NAME, *directives, *replaced, *substitution.unknown})
         admitted, faults = admission.admit_part(stand_ins.fill(substitution.result, unknown))
         faults = _certain(faults, unknown) or self._faults_in_annotations(admitted, unknown, is_planned=False)
         about = Key(admitted["kind"], "", str(dig(substitution.result, "metadata", "name") or ""))

@@ -11,8 +11,8 @@ from fantail.plan import Plan
 from fantail.problems import Problem, Severity
 from fantail.settings import ProxySettings
 from fantail_cli import verdicts
-from fantail_cli.commands.plan import fields
 from fantail_cli.commands.plan.clusters import Clusters
+from fantail_cli.commands.plan.competitors import Competitors
 from fantail_cli.commands.plan.findings import Fault
 from fantail_cli.commands.plan.manifests import Manifest
 from fantail_cli.offline import OfflineCluster
@@ -32,11 +32,12 @@ class Planned(NamedTuple):
 
 
 async def plan_all(manifests: list[Manifest], clusters: Clusters, settings: ProxySettings) -> list[Planned]:
-    found = []
+    found, competitors = [], Competitors(clusters)
     for one in manifests:
         if not (one.is_judged and one.obj):
             continue
-        objects = [obj for needed in _needed_by(one, clusters, settings) for obj in _as_stored(needed, settings)]
+        present = [*competitors.of(one), *_needed_by(one, clusters, settings)]
+        objects = [obj for other in present for obj in _as_stored(other, settings)]
         offline = await _cluster_with([*objects, *_backends(one, clusters, settings)], settings)
         if one.key in offline.runnable():
             plan = await verdicts.planned(offline, one.key)
@@ -51,7 +52,7 @@ def _needed_by(subject: Manifest, clusters: Clusters, settings: ProxySettings) -
             found = clusters.resolve(subject, key)
             if found and found not in needed:
                 needed.append(found)
-    return [*_competitors(subject, clusters), *needed]
+    return needed
 
 
 def _backends(subject: Manifest, clusters: Clusters, settings: ProxySettings) -> Iterator[Object]:
@@ -69,15 +70,6 @@ def _backends(subject: Manifest, clusters: Clusters, settings: ProxySettings) ->
         elif clusters.may_exist(subject, key):
             spec = {"type": "ClusterIP", "clusterIP": _ANY_ADDRESS, "ports": ports}
             yield manifest(*key, {"uid": "unknown"}, spec=spec)
-
-
-def _competitors(subject: Manifest, clusters: Clusters) -> list[Manifest]:
-    """A cluster may have only one DNSConfig, and classes may not share node ports."""
-    node_ports = ("spec", "staticEndpoints")
-    if subject.key.kind != "DNSConfig" and not dig(subject.obj, *node_ports):
-        return []
-    others = (other for other in clusters.of_kind(subject.key.kind) if other.key != subject.key)
-    return [other for other in others if other.knows(node_ports, fields.NAME) and clusters.may_meet(subject, other)]
 
 
 async def _cluster_with(objects: list[Object], settings: ProxySettings) -> OfflineCluster:

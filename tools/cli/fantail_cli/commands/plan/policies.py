@@ -1,5 +1,6 @@
 """Holds Services and Ingresses to the admission policies that the operator would make from ProxyGroupPolicies."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from fantail import validation, well_known
@@ -16,13 +17,18 @@ from fantail_reconciler.kinds import proxygrouppolicy
 
 
 def breaches(manifests: list[Manifest], clusters: Clusters, settings: ProxySettings) -> Iterator[Finding]:
+    by_namespace: defaultdict[str | None, list[Manifest]] = defaultdict(list)  # None where it is not known.
+    for policy in clusters.of_kind("ProxyGroupPolicy"):
+        by_namespace[policy.key.namespace if policy.knows(fields.NAMESPACE) else None].append(policy)
     for one in manifests:
         if one.obj is None or well_known.PROXY_GROUP not in annotations_of(one.obj):
             continue
-        nearby = (policy for policy in clusters.of_kind("ProxyGroupPolicy") if _may_share_namespace(one, policy))
-        policies = [policy for policy in nearby if clusters.may_meet(one, policy)]
         # Policies add up, so one that is not fully known may allow anything.
-        known = [policy.obj for policy in policies if policy.obj and policy.knows(("spec",), fields.NAMESPACE)]
+        if any(clusters.may_meet(one, policy) for policy in by_namespace[None]):
+            continue
+        nearby = (policy for policy in by_namespace[one.key.namespace] if _may_share_namespace(one, policy))
+        policies = [policy for policy in nearby if clusters.may_meet(one, policy)]
+        known = [policy.obj for policy in policies if policy.obj and policy.knows(("spec",))]
         if not policies or len(known) < len(policies) or not one.knows(intent.GROUP_FIELD, fields.NAMESPACE):
             continue
         if refusal := _refusal(one.obj, known, settings):
@@ -32,10 +38,6 @@ def breaches(manifests: list[Manifest], clusters: Clusters, settings: ProxySetti
 
 
 def _may_share_namespace(one: Manifest, policy: Manifest) -> bool:
-    if not policy.knows(fields.NAMESPACE):
-        return True
-    if one.key.namespace != policy.key.namespace:
-        return False
     sources = (one.placement.source, policy.placement.source)
     if one.states_namespace or policy.states_namespace or any(source.is_named for source in sources):
         return True
