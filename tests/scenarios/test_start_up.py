@@ -1,5 +1,6 @@
 """Starting and stopping."""
 
+import os
 import subprocess
 
 import pytest
@@ -38,3 +39,11 @@ async def test_up_replaces_a_dead_nats_and_leaves_no_process_behind(world, flags
     family = world.operator["up"].family()
     assert await world.operator["up"].stop() == 0
     assert [process for process in family if process.is_running()] == []
+
+
+def test_a_service_loads_none_of_the_large_libraries_that_it_does_not_use():
+    environment = {"OPERATOR_NAMESPACE": "tailscale", "KUBECONFIG": "/nowhere", "PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run([*FANTAIL, "up"], env=os.environ | environment, capture_output=True, text=True, timeout=60)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert {"fantail_reconciler.controllers", "kubernetes.aio.client.rest"} <= loaded
+    assert not loaded & {"pydantic", "requests", "rich.console", "oauthlib", "opentelemetry.sdk.trace"}

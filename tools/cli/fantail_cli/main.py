@@ -1,6 +1,7 @@
 """The `fantail` command. Each subcommand imports only what it needs, which keeps the services small."""
 
 import os
+import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -252,9 +253,22 @@ def demo(
     )  # The sandbox is not imported here.
 
 
+def _run(arguments: list[str]) -> None:
+    """The chart's commands skip the parser, whose libraries would stay in each service's memory."""
+    match arguments:
+        case ["watcher" | "reconciler" | "k8s-proxy-config" as name] | ["status" as name, "--serve"]:
+            _run_service(name)
+        case ["up"] | ["up", "--compact"]:
+            run_all(compact="--compact" in arguments)
+        case _:
+            app(prog_name="fantail")
+
+
 def main() -> None:
     try:
-        app(prog_name="fantail")
+        _run(sys.argv[1:])
     except BadSetting as error:
         print(f"fantail: {error}", file=sys.stderr)
         sys.exit(BAD_SETTING)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
