@@ -49,7 +49,7 @@ class ControlPlane:
         self.etcd = self._process("etcd", _etcd_flags(*etcd_ports))
         self.apiserver = self._process("kube-apiserver", self._apiserver_flags)
         self.controllers = self._process("kube-controller-manager", _controller_flags(self.kubeconfig("admin")))
-        self.processes = (self.controllers, self.apiserver, self.etcd)
+        self.processes: tuple[Process, ...] = (self.controllers, self.apiserver, self.etcd)
 
     def _process(self, name: str, flags: list[str]) -> Process:
         environment = {key: value for key, value in os.environ.items() if not key.startswith("ETCD_")}

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -12,6 +13,7 @@ import aiohttp
 import anyio
 from yarl import URL
 
+from fantail_sandbox import programs
 from fantail_sandbox.dataplane.containers import Container
 from fantail_sandbox.dataplane.network import Host
 from fantail_sandbox.objects import Object
@@ -122,7 +124,17 @@ class Laptop(Client):
 
     def __init__(self, host: Host, tailscaled: Container, resolve: Resolve, authority: Path) -> None:
         super().__init__(host, resolve, authority)
-        self.tailscaled = tailscaled
+        self.tailscaled, self._authority = tailscaled, authority
+
+    async def kubectl(self, server: str, *arguments: str) -> str:
+        """Run kubectl as `tailscale configure kubeconfig` sets it up. Gives output or complaint."""
+        name = server.removeprefix("https://")
+        flags = [f"--server=https://{(await self.resolve(name))[0]}", f"--tls-server-name={name}", "--token=unused"]
+        flags += [f"--certificate-authority={self._authority}", "--request-timeout=5s"]
+        command = [*self.host.enter_command(), str(programs.find("kubectl")), *flags, *arguments]
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self._authority.parent)}
+        done = await anyio.run_process(command, env=environment, check=False)
+        return (done.stderr if done.returncode else done.stdout).decode()
 
     async def tailscale(self, *arguments: str) -> str:
         done = await self.tailscaled.execute("tailscale", *arguments)

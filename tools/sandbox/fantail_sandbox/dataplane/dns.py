@@ -12,6 +12,7 @@ _HEADER = struct.Struct("!6H")
 _RECORD = struct.Struct("!HHIH")  # What follows a name: type, class, TTL and the length of the data.
 _A_IN = b"\0\1\0\1"
 _RECURSE, _FOUND, _NO_SUCH_NAME = 0x0100, 0x8580, 0x8583
+_OUTCOME = 0x000F  # The flags that hold the response code.
 _POINTER_TO_QUESTION = b"\xc0\x0c"
 
 
@@ -35,14 +36,29 @@ def answer(query: bytes, resolve: Callable[[str], list[str]]) -> bytes:
 
 async def ask(host: Host, server: str, name: str) -> list[str]:
     """The addresses that a server gives; none if it is silent for a second."""
-    question = b"".join(bytes([len(part)]) + part.encode() for part in [*name.split("."), ""]) + _A_IN
+    if not (reply := await _exchange(host, server, name)):
+        return []
+    offset, addresses = _HEADER.size + len(_question(name)), []
+    for _ in range(_HEADER.unpack_from(reply)[3]):
+        start = _name(reply, offset)[1] + _RECORD.size
+        offset = start + _RECORD.unpack_from(reply, start - _RECORD.size)[3]
+        addresses.append(socket.inet_ntoa(reply[start:offset]))
+    return addresses
+
+
+async def denies(host: Host, server: str, name: str) -> bool:
+    """Whether a server answers that there is no such name."""
+    reply = await _exchange(host, server, name)
+    return bool(reply) and _HEADER.unpack_from(reply)[1] & _OUTCOME == _NO_SUCH_NAME & _OUTCOME
+
+
+def _question(name: str) -> bytes:
+    return b"".join(bytes([len(part)]) + part.encode() for part in [*name.split("."), ""]) + _A_IN
+
+
+async def _exchange(host: Host, server: str, name: str) -> bytes:
     with host.socket(socket.SOCK_DGRAM) as client, anyio.move_on_after(1):
-        client.sendto(_HEADER.pack(1, _RECURSE, 1, 0, 0, 0) + question, (server, 53))
+        client.sendto(_HEADER.pack(1, _RECURSE, 1, 0, 0, 0) + _question(name), (server, 53))
         await anyio.wait_readable(client)
-        reply, offset, addresses = client.recv(4096), _HEADER.size + len(question), []
-        for _ in range(_HEADER.unpack_from(reply)[3]):
-            start = _name(reply, offset)[1] + _RECORD.size
-            offset = start + _RECORD.unpack_from(reply, start - _RECORD.size)[3]
-            addresses.append(socket.inet_ntoa(reply[start:offset]))
-        return addresses
-    return []
+        return client.recv(4096)
+    return b""

@@ -58,14 +58,19 @@ def _returning() -> Iterator[None]:
         os.close(home)
 
 
+def _new_namespace() -> int:
+    with _returning():
+        _checked(_libc.unshare(_CLONE_NEWNET))
+        return os.open(_CURRENT, os.O_RDONLY)
+
+
 class Host:
     """A namespace with one address. Only our descriptor and its processes hold it, so a crash leaves nothing."""
 
-    def __init__(self, address: str, link: str) -> None:
+    def __init__(self, address: str, link: str, pid: int = 0) -> None:
+        """The namespace is a new one, or that of the process `pid`."""
         self.address, self._link = address, link
-        with _returning():
-            _checked(_libc.unshare(_CLONE_NEWNET))
-            self._descriptor = os.open(_CURRENT, os.O_RDONLY)
+        self._descriptor = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY) if pid else _new_namespace()
         self._path = f"/proc/{os.getpid()}/fd/{self._descriptor}"
         _ip(
             f"link add {link} type veth peer name eth0 netns {self._path}",
@@ -99,10 +104,13 @@ class Network:
     def __init__(self) -> None:
         self._numbers = itertools.count(200)
 
-    def add_host(self, address: str = "") -> Host:
+    def add_host(self, address: str = "", pid: int = 0) -> Host:
         """By default with a Pod address that was never used before."""
         high, low = divmod(number := next(self._numbers), 200)
-        return Host(address or f"10.244.{high}.{low + 1}", f"host{number}")
+        return Host(address or f"10.244.{high}.{low + 1}", f"host{number}", pid)
+
+    def route(self, prefix: str, host: Host) -> None:
+        _ip(f"route add {prefix} via {host.address}")
 
     def claim(self, addresses: list[str]) -> None:
         _ip(*(f"address add {address}/32 dev lo" for address in addresses))

@@ -1,0 +1,1 @@
+"""A cluster whose Nodes run a real kubelet and containerd, without touching the machine."""
