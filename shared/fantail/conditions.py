@@ -38,6 +38,7 @@ class Event(msgspec.Struct, frozen=True):
     message: str
     warning: bool = True
     fix: str = ""
+    is_new: bool = False  # It cannot have been raised before, so nobody need look.
 
     @classmethod
     def of(cls, problem: Problem) -> "Event":

@@ -43,7 +43,7 @@ class Events:
         if time.monotonic() < self._paused_until:
             raise KubeError("the API server has asked for a pause")
         try:
-            if not await self._kube.get(key):
+            if event.is_new or not await self._kube.get(key):
                 await self._kube.create(_event(key, about, uid, event, now))
         except Conflict:
             pass  # Another instance was quicker.

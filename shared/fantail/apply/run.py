@@ -50,7 +50,7 @@ async def run(controller: Controller[_View], work: Work, view: _View, applier: A
         plan, ready, pause = Plan(), None, 0.0
         try:
             plan = await _planned(controller, key, view)
-            await _Run(plan, work, view, applier, bus).carry_out()
+            await _Run(plan, work, view, applier, bus, _trace_notices(plan, work)).carry_out()
             outcome: Outcome = "failed" if plan.retry else "stale" if plan.recheck else "ok"
             ready = plan.problem is None
         except Postponed as notice:
@@ -124,12 +124,20 @@ async def _planned(controller: Controller[_View], key: Key, view: _View) -> Plan
     return plan
 
 
+def _trace_notices(plan: Plan, work: Work) -> list[Event]:
+    trace_id = sampled_trace_id() if work.is_new_edit and plan.subject and not is_deleting(plan.subject) else ""
+    return (
+        [Event("EditTraced", f"the trace of this edit is {trace_id}", warning=False, is_new=True)] if trace_id else []
+    )
+
+
 class _Run(NamedTuple):
     plan: Plan
     work: Work
     view: View
     applier: Applier
     bus: Bus
+    unsent: list[Event]  # They go with the status if there is one, which saves a request.
 
     async def carry_out(self) -> None:
         try:
@@ -144,10 +152,8 @@ class _Run(NamedTuple):
         subject, events = self.plan.subject, self.applier.gate.events() + self.applier.reverts.events
         if subject and is_deleting(subject):  # Its namespace may be going too, and then takes no Events.
             subject = None
-        if subject and self.work.is_new_edit and (trace_id := sampled_trace_id()):
-            events.append(Event("EditTraced", f"the trace of this edit is {trace_id}", warning=False))
         with suppress(NoAnswer):
-            await self._report(subject, None, events)
+            await self._report(subject, None, events + self.unsent)
 
     async def _apply_and_report(self) -> None:
         plan = self.plan
@@ -181,7 +187,8 @@ class _Run(NamedTuple):
 
     async def _report_status(self) -> None:
         plan = self.plan
-        await self._report(plan.subject, plan.status, plan.events, observed.annotation_patch(plan))
+        await self._report(plan.subject, plan.status, plan.events + self.unsent, observed.annotation_patch(plan))
+        self.unsent.clear()
 
     async def _report(
         self, subject: Object | None, status: Status | None, events: list[Event], annotations: Object | None = None
