@@ -2,6 +2,7 @@
 
 from deploy.rig import ROOT
 from fantail_sandbox.manifests import balancer, resource, second_tailnet
+from fantail_sandbox.objects import annotations
 from fantail_sandbox.world import World
 
 READY = {
@@ -50,6 +51,10 @@ async def served(world: World) -> None:
         await world.until(f"{kind} {where} has an address", lambda k=kind, w=where: world.address(k, w))
     await world.until(
         "DNS has records", lambda: "ledger" in world.data("ConfigMap", "dnsrecords").get("records.json", "")
+    )
+    await world.until(
+        "a changed config has been hurried into a Pod",
+        lambda: "fantail/remount" in annotations(world.get("Pod", "tailscale/gated-0")),
     )
 
 
