@@ -15,6 +15,7 @@ spec:
     metadata: {{labels: {{app: cart}}}}
     spec:
       hostname: cart
+      tolerations: [{{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 0}}]
       containers: [{{name: echo, image: "{ECHO_IMAGE}"}}]
 """
 CART_SERVICE = """

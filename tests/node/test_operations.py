@@ -1,4 +1,4 @@
-"""What happens to an installation that runs: lost Pods, drained Nodes, an upgrade that sticks."""
+"""What happens to an installation that runs: lost Pods, lost and drained Nodes, an upgrade that sticks."""
 
 import re
 
@@ -93,22 +93,51 @@ async def test_the_budgets_let_a_drain_through_while_nats_is_down(world, release
     await serves_a_new_ingress(world, "after-outage")
 
 
-async def test_the_old_set_keeps_working_through_a_stuck_upgrade(world, release):
-    old = release.pods("watcher") + release.pods("reconciler")
+async def test_reconciling_resumes_while_the_node_of_nats_is_unreachable(world, release):
+    """By default a Pod stays on such a Node for five minutes, which is longer than these tests wait."""
+    [nats] = release.pods("nats")
+    [node] = [node for node in world.nodes if node.name == nats["spec"]["nodeName"]]
+
+    with node.host.unplugged():
+        await world.until("the Node gets no new Pods", lambda: not world.takes_pods(node.name))
+        await serves_a_new_ingress(world, "node-lost")
+
+    await world.until("the Node is back", lambda: world.takes_pods(node.name))
+    await release.healthy()
+    await serves_a_new_ingress(world, "node-back")
+
+
+def has_started(pod) -> bool:
+    """Its start-up probe has passed, so only its readiness holds the rollout."""
+    return any(entry.get("started") for entry in pod["status"].get("containerStatuses", []))
+
+
+def lacks_its_image(pod) -> bool:
+    states = [entry["state"] for entry in pod["status"].get("initContainerStatuses", [])]
+    return any(state.get("waiting", {}).get("reason") == "ImagePullBackOff" for state in states)
+
+
+@pytest.mark.parametrize(
+    ("name", "mistake", "component", "is_stuck"),
+    [
+        ("no-watcher", "watcher.resources.requests.cpu=1000", "reconciler", has_started),
+        ("no-reconciler", "reconciler.resources.requests.cpu=1000", "watcher", has_started),
+        ("no-image", "operatorConfig.image.tag=absent", "nats", lacks_its_image),
+    ],
+    ids=["no-watcher", "no-reconciler", "no-image"],
+)
+async def test_the_old_set_keeps_working_through_a_stuck_upgrade(world, release, name, mistake, component, is_stuck):
+    old = release.pods("watcher") + release.pods("reconciler") + release.pods("nats")
 
     def new(component):
         return [pod for pod in release.pods(component) if pod["metadata"]["uid"] not in uids(old)]
 
-    def has_started(pod):
-        return any(entry.get("started") for entry in pod["status"].get("containerStatuses", []))
-
-    await release.install("proxyConfig.defaultTags=tag:new", "watcher.resources.requests.cpu=1000", wait=False)
+    await release.install("proxyConfig.defaultTags=tag:new", mistake, wait=False)
     try:
-        await world.until("a new reconciler has started", lambda: any(map(has_started, new("reconciler"))))
-        await serves_a_new_ingress(world, "while-stuck")
+        await world.until(f"a new {component} has got as far as it can", lambda: any(map(is_stuck, new(component))))
+        await serves_a_new_ingress(world, name)
 
-        assert [pod["spec"].get("nodeName") for pod in new("watcher")] == [None]
-        assert not any(map(is_ready, new("reconciler")))
+        assert [is_ready(pod) for pod in new("watcher") + new("reconciler")] == [False, False]
         assert containers(old) <= containers([pod for pod in release.pods() if is_ready(pod)])
         doctor = await release.fantail("doctor", check=False)
         assert doctor.returncode == 1

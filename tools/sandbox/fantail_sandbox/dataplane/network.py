@@ -25,6 +25,7 @@ DEBIAN_PACKAGES = {
     "wget": "wget",
 }
 
+_PLUG_IN = ("link set eth0 up", f"route add default via {GATEWAY} dev eth0 onlink")
 _CLONE_NEWNET = 0x40000000
 _CURRENT = "/proc/thread-self/ns/net"
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -78,8 +79,18 @@ class Host:
             f"link set {link} up",
         )
         with self.entered():
-            _ip("link set lo up", f"address add {address}/32 dev eth0", "link set eth0 up")
-            _ip(f"route add default via {GATEWAY} dev eth0 onlink")
+            _ip("link set lo up", f"address add {address}/32 dev eth0", *_PLUG_IN)
+
+    @contextlib.contextmanager
+    def unplugged(self) -> Iterator[None]:
+        """During the block no packet comes or goes, and no connection is told."""
+        with self.entered():
+            _ip("link set eth0 down")
+        try:
+            yield
+        finally:
+            with self.entered():
+                _ip(*_PLUG_IN)
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
