@@ -2,9 +2,11 @@
 
 import json
 
+from fantail.objects import Key
 from fantail.steps import KEY_LIFETIME, Retag
-from fantail_sandbox.manifests import balancer
+from fantail_sandbox.manifests import EXITS, balancer
 from planners.desk import NOW, TILL, Desk, file, made, one, steps
+from planners.memory import settled
 
 
 def record(minted=NOW, reissues=0):
@@ -70,3 +72,23 @@ async def test_the_installations_tag_is_not_mixed_with_the_clients_own():
 
     assert await minted_tags("tag:a") == ["tag:a", "tag:fantail-north"]
     assert await minted_tags("tag:k8s-operator") == ["tag:k8s-operator"]
+
+
+async def test_no_key_is_left_by_a_deletion_that_overtakes_the_finalizer():
+    memory = await settled()
+    patch = memory.server.patch
+
+    async def overtaken(where, change, *rest, **options):
+        """The API server had judged the deletion by the object as it was before this patch."""
+        written = await patch(where, change, *rest, **options)
+        if where.kind == "ProxyGroup":
+            memory.server.store(
+                written | {"metadata": written["metadata"] | {"finalizers": [], "deletionTimestamp": "now"}}
+            )
+        return written
+
+    memory.server.patch = overtaken
+    await memory.apply(EXITS)
+    await memory.run(Key("ProxyGroup", "", "exits"))
+    assert [write.split()[0] for write in memory.client.writes] == ["mint", "mint", "revoke", "revoke"]
+    assert memory.tailnet.unused_keys == {}

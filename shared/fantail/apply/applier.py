@@ -17,7 +17,7 @@ from fantail.kube.client import Kube
 from fantail.kube.errors import Conflict, KubeError
 from fantail.kube.patches import covers, patched
 from fantail.messages import Work
-from fantail.objects import Object, annotations_of, is_deleting, key_of, to_json
+from fantail.objects import Object, annotations_of, dig, is_deleting, key_of, to_json, uid_of
 from fantail.plan import Plan
 from fantail.steps import (
     AssertUnchanged,
@@ -53,9 +53,27 @@ class Applier:
         self.reverts = Reverts(work.edited_children if work else [])
         self.is_draining: Callable[[], bool] = lambda: False
         self.was_overruled = False  # The server stored something else than it was sent.
+        self._owned_keys: list[tuple[str, AuthKey]] = []  # By tailnet: in new Secrets that go with their owner.
 
     async def apply_apart(self, plan: Plan) -> None:
         """The steps, and then each aside. Raises the first failure once all have been tried."""
+        try:
+            await self._apply_each(plan)
+        except (*FAILURES, Postponed):
+            await self._revoke_if_ownerless(plan.subject)
+            raise
+        await self._revoke_if_ownerless(plan.subject)
+
+    async def _revoke_if_ownerless(self, owner: Object | None) -> None:
+        """A deletion can overtake a new finalizer. The Secrets are then collected before a run has noted their keys."""
+        if not (owner and self._owned_keys):
+            return
+        with suppress(KubeError, TailnetError):  # Such a key expires within a day.
+            if dig(await self._kube.get(key_of(owner)), "metadata", "uid") != uid_of(owner):
+                for tailnet, auth_key in self._owned_keys:
+                    await (await self._tailnet(tailnet)).revoke_key(auth_key)
+
+    async def _apply_each(self, plan: Plan) -> None:
         failures: list[Exception] = []
         for steps in [plan.steps, *plan.asides]:
             try:
@@ -183,6 +201,8 @@ class Applier:
             new_key.may_be_stored = not 400 <= error.status < 500
             raise
         new_key.is_stored = True
+        if current is None and wanted["metadata"].get("ownerReferences"):
+            self._owned_keys.append((request.tailnet, await new_key.get()))
 
 
 def _write_for(step: Ensure) -> Write:
