@@ -35,6 +35,7 @@ class Work(msgspec.Struct, frozen=True):
     followed: dict[str, str] = {}  # The watcher's settings that hold for every worker.
     edited_children: list[tuple[Key, list[Field]]] = []  # What others have changed since the last run.
     is_new_edit: bool = False  # Its trace is that of an edit which has had no run yet.
+    likely_reads: list[str] = []  # The terms that its last run read, if they are few.
 
 
 class Hello(msgspec.Struct, frozen=True):
@@ -88,6 +89,7 @@ class Done(msgspec.Struct, frozen=True):
     expects_news: bool = False  # The echo of those writes needs no run.
     writes: dict[str, list[str]] = {}  # By object, a digest of each write.
     wakes: list[Key] = []
+    unread: list[str] = []  # Of its likely reads, those that it turned out not to need.
     pause: float = 0.0  # What a server asked for with Retry-After.
     ready: bool | None = None  # None where the key stands for no user's object, or the run learned nothing.
     hindrance: Problem | None = None  # Why what was asked of it has not taken effect.

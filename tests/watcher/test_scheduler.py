@@ -3,6 +3,7 @@ import pytest
 from fantail.index import WHOLE, Part, Projection
 from fantail.messages import Done
 from fantail.objects import Key
+from fantail.queue.read_ahead import ReadAhead
 from fantail_watcher.cache import Cache
 from fantail_watcher.causes import Cause
 from fantail_watcher.contests import Contests
@@ -97,6 +98,23 @@ def test_a_run_that_expects_news_is_woken_by_that_and_not_by_its_echo(bench):
     assert bench.take(after=60) is None
     bench.scheduler.wake(A, Priority.CHANGE, Cause(SECRET, "8"))
     assert bench.take() == A
+
+
+async def test_what_is_read_ahead_takes_one_round_trip_and_wakes_only_if_it_was_needed(bench):
+    trips = []
+
+    async def watcher(terms, subscribe):
+        trips.append(terms)
+        bench.scheduler.read(A, bench.scheduler.states[A].ticket, terms if subscribe else [])
+        return [[("", term.encode())] for term in terms]
+
+    bench.running()
+    reader = ReadAhead(watcher, ["first", "second", "stale"])
+    for terms, subscribe in [(["first"], True), (["second"], False), (["second"], True), (["new"], True)]:
+        assert await reader(terms, subscribe) == [[("", terms[0].encode())]]
+    assert trips == [["first", "second", "stale"], ["second"], ["new"]]
+    bench.finish(A, unread=reader.unread)
+    assert [term for term in ("first", "second", "stale", "new") if not bench.scheduler.readers({term})] == ["stale"]
 
 
 def test_a_run_subscribes_to_what_it_read_and_to_nothing_older(bench):

@@ -4,12 +4,15 @@ import time
 from contextlib import suppress
 from functools import partial
 
+import msgspec
+
 from fantail import agreement, readiness
 from fantail.apply.applier import Applier
 from fantail.apply.run import run
 from fantail.bus import Bus, NoAnswer, stay_connected
 from fantail.kube import client
 from fantail.messages import CONFIGURE, Done, Work
+from fantail.queue.read_ahead import ReadAhead
 from fantail.queue.stream import Timing
 from fantail.queue.views import from_watcher
 from fantail.queue.worker import Worker
@@ -38,10 +41,12 @@ async def serve(settings: Settings, health: Health) -> None:
 
             async def reconcile(work: Work) -> Done:
                 proxies = agreement.following(settings.proxies, work.followed)
-                context = RunContext(from_watcher(bus, work), proxies, time.time(), clients)
+                reader = ReadAhead(from_watcher(bus, work), work.likely_reads)
+                context = RunContext(reader, proxies, time.time(), clients)
                 applier = Applier(kube, context, context, work)
                 applier.is_draining = lambda: worker.is_leaving
-                return await run(CONTROLLERS[work.key.kind], work, context, applier, bus)
+                done = await run(CONTROLLERS[work.key.kind], work, context, applier, bus)
+                return msgspec.structs.replace(done, unread=reader.unread)
 
             worker = Worker(
                 bus,

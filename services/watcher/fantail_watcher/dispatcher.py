@@ -37,6 +37,7 @@ PAGE_BYTES = 512 << 10  # Half of NATS's default limit.
 PAGE_SECONDS = 30.0
 OVERDUE_SECONDS = 10.0
 STUCK_SECONDS = 15.0
+MOST_LIKELY_READS = 40
 
 _Items = list[tuple[int, str, msgspec.Raw]]
 
@@ -120,6 +121,7 @@ class Dispatcher:
             followed=self._followed,
             edited_children=self._drift.edited_children(key, state.wrote),
             is_new_edit=edit is not None and not edit.has_run,
+            likely_reads=list(state.terms) if len(state.terms) <= MOST_LIKELY_READS else [],
         )
 
     async def _publish(self, lane: Lane, work: Work) -> None:

@@ -109,7 +109,7 @@ class Scheduler:
         if ticket == state.ticket and not state.looked:
             state.looked = True
             state.wakes_during_run.clear()
-            self._unsubscribe(key, state)
+            self._unsubscribe(key, state, state.terms)
         state.terms.update(terms)
         for term in terms:
             self._readers.setdefault(term, set()).add(key)
@@ -152,6 +152,7 @@ class Scheduler:
             self.wake(key, Priority.TIMER)
             return
         state.wanted, state.refusals, state.wrote = None, 0, dict(done.wrote)
+        self._unsubscribe(key, state, state.terms.intersection(done.unread))
         state.ignores_echoes = done.expects_news
         state.causes.clear()
         state.not_before = now + max(done.rest, ACK_SECONDS)
@@ -222,15 +223,15 @@ class Scheduler:
 
     def _forget_if_unused(self, key: Key, state: State) -> None:
         if key not in self._cache.woken and key not in self._permanent:
-            self._unsubscribe(key, state)
+            self._unsubscribe(key, state, state.terms)
             del self.states[key]
 
-    def _unsubscribe(self, key: Key, state: State) -> None:
-        for term in state.terms:
+    def _unsubscribe(self, key: Key, state: State, terms: set[str]) -> None:
+        for term in terms:
             self._readers[term].discard(key)
             if not self._readers[term]:
                 del self._readers[term]
-        state.terms.clear()
+        state.terms = state.terms - terms
 
 
 def _is_echo(cause: Cause, state: State) -> bool:
