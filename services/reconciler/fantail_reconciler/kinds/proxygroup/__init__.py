@@ -22,7 +22,6 @@ __all__ = ["observe", "plan", "plan_while_suspended"]
 
 AVAILABLE = "ProxyGroupAvailable"
 FAILED, INVALID = "ProxyGroupCreationFailed", "ProxyGroupInvalid"
-BATCH_SECONDS = 0.7  # Every write of the ConfigMap makes every replica reload it.
 MOST_REFUSALS = 1000  # They share an annotation.
 
 _READINESS = {
@@ -169,7 +168,7 @@ def _serve_members(plan: Plan, seen: Snapshot, subject: Object, replicas: list[R
     if isinstance(seen.members, ingress.Members):
         wanted["metadata"]["annotations"][well_known.OPERATOR_IDS] = identity.copy_for(current, seen.members.ids)
     plan.steps.append(volumes.mark_ensure(children.ensure(wanted), children.pods()))
-    plan.rest = BATCH_SECONDS if any(shared.files.values()) else 0.0
+    plan.rest = shared.batch_seconds
     return {replica.name: {"AdvertiseServices": shared.advertised.get(replica.name) or None} for replica in replicas}
 
 

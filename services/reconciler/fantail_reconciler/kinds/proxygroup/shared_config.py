@@ -8,11 +8,20 @@ import msgspec
 from fantail.objects import Object, dig
 from fantail_reconciler.proxies.unknown_keys import with_unknown_keys
 
+SHORTEST_BATCH, LONGEST_BATCH = 0.3, 2.0  # Seconds.
+BYTES_PER_SECOND = 200_000
+
 
 class SharedConfig(NamedTuple):
     files: Mapping[str, str | None] = {}
     refused: Mapping[str, str] = {}  # The limit that each entry would break.
     advertised: Mapping[str, list[str]] = {}  # By replica.
+
+    @property
+    def batch_seconds(self) -> float:
+        """The pause after a write, in which changes gather. Each write makes every replica read the whole config."""
+        size = sum(len(text or "") for text in self.files.values())
+        return min(SHORTEST_BATCH + size / BYTES_PER_SECOND, LONGEST_BATCH) if size else 0.0
 
 
 class Entries:
