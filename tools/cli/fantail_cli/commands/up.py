@@ -31,6 +31,7 @@ MODULES = {
     "k8s-proxy-config": "fantail_proxy_config.service",
 }
 
+GO_SETTINGS = {"GOGC": "50", "GOMAXPROCS": "1"}  # One thread outruns the watcher, and more would only spin.
 RESTART_PAUSE = 1.0
 STOP_SECONDS = 15.0  # Beyond any drain.
 
@@ -46,7 +47,7 @@ def become_nats(settings: Settings, folder: str = "") -> NoReturn:
     with tempfile.TemporaryFile(dir=folder, buffering=0) as config:
         config.write(nats_server.configuration(settings, folder).encode())
         os.set_inheritable(config.fileno(), True)
-        os.execve(program, [program, "--config", f"/proc/self/fd/{config.fileno()}"], {"GOGC": "50", **os.environ})
+        os.execve(program, [program, "--config", f"/proc/self/fd/{config.fileno()}"], GO_SETTINGS | os.environ)
 
 
 def up(settings: Settings, *, reconcilers: int, compact: bool) -> None:
