@@ -34,6 +34,7 @@ class Cost:
 class Scheduled(Memory):
     def __init__(self, **settings):
         super().__init__(**settings)
+        self.now = float(int(self.now))  # Records round it, which must not decide what falls into a rest.
         self.cost, self.pods_run, self.audits = Cost(), True, False
         self.scheduler = Scheduler(self.cache, lambda: self.now, PERMANENT)
         self.scheduler.resync()

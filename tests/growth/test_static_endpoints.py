@@ -90,7 +90,7 @@ async def test_proxies_leave_a_node_that_fails_and_read_no_more_in_a_larger_clus
         ports = ports_of(memory)
         await memory.edit("Node", "node-0000", node(0, is_ready=False))
         await memory.edit("Node", "node-0001", node(1, zone="b"))
-        costs.append(await memory.rest())
+        costs.append(await memory.rest(10))  # With the repeats of the Pods' annotations.
         assert addresses_of(memory) == {("198.18.0.3", "198.18.0.4")}
         assert ports_of(memory) == ports
     assert costs[0].runs == costs[1].runs
