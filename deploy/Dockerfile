@@ -4,6 +4,7 @@ ARG PYTHON_IMAGE=python:3.11-slim
 
 FROM ${GO_IMAGE} AS nats
 RUN CGO_ENABLED=0 GOBIN=/out go install -trimpath -ldflags="-s -w" github.com/nats-io/nats-server/v2@v2.15.3
+RUN cp "$(go env GOMODCACHE)"/github.com/nats-io/nats-server/*/LICENSE /out/
 
 FROM ${PYTHON_IMAGE} AS base
 ENV PATH=/opt/fantail/bin:$PATH PYTHONUNBUFFERED=1
@@ -41,6 +42,7 @@ RUN pip install --no-cache-dir --no-deps . && pip uninstall --yes setuptools pip
 FROM base
 LABEL org.opencontainers.image.licenses=BSD-3-Clause
 COPY LICENSE /usr/share/licenses/fantail/
+COPY --from=nats /out/LICENSE /usr/share/licenses/nats-server/
 COPY --from=build /opt/fantail /opt/fantail
 # Only nats-server writes, and only to /tmp, so the root filesystem can be read-only.
 USER 65532:65532
