@@ -151,7 +151,8 @@ async def test_the_chart_refuses_before_it_changes_anything_and_then_drops_nothi
             assert decoded(await world.cluster.get("Secret", f"{NAMESPACE}/edge-oauth"))["client_id"] == "first"
 
         pod = (await world.cluster.get("Deployment", f"{NAMESPACE}/fantail-reconciler"))["spec"]["template"]["spec"]
-        assert (pod["serviceAccountName"], pod["tolerations"]) == ("edge", [{"operator": "Exists"}])
+        lasting = [one for one in pod["tolerations"] if "tolerationSeconds" not in one]  # The chart adds two.
+        assert (pod["serviceAccountName"], lasting) == ("edge", [{"operator": "Exists"}])
         assert (
             annotations(await world.cluster.get("ServiceAccount", f"{NAMESPACE}/edge"))["cloud.example/role"] == "edge"
         )

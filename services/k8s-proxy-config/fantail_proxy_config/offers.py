@@ -11,10 +11,12 @@ class Offers:
 
     def __init__(self) -> None:
         self._turns = itertools.count(1)
-        self._last_offered: dict[int, int] = {}  # By port, the turn.
+        self._last_offered: dict[int, tuple[int, str]] = {}  # By port, the turn and the StatefulSet.
 
     async def answer(self, request: Configure) -> Configured:
-        configured = configs.decide(request, self._last_offered)
+        """A run that is repeated gets the same offer."""
+        to_others = {port: turn for port, (turn, name) in self._last_offered.items() if name != request.name}
+        configured = configs.decide(request, to_others)
         for replica in configured.replicas:
-            self._last_offered[replica.node_port] = next(self._turns)
+            self._last_offered[replica.node_port] = next(self._turns), request.name
         return configured

@@ -43,7 +43,7 @@ def _node_ports(request: Configure, wanted: NodePort, last_offered: Mapping[int,
         if not kept[ordinal] and wanted.allows(former) and former not in taken:
             kept[ordinal] = former
             taken.add(former)
-    free = _free_ports(request.name, wanted, taken, last_offered)
+    free = (port for port in _preferred(request.name, wanted, taken - set(kept), last_offered) if port not in taken)
     chosen = [port or next(free, 0) for port in kept]
     if not all(chosen):
         raise Impossible(
@@ -59,13 +59,12 @@ def _former_port(replica: ReplicaState) -> int:
     return int(number) if number.isdecimal() else 0
 
 
-def _free_ports(name: str, wanted: NodePort, taken: set[int], last_offered: Mapping[int, int]) -> Iterator[int]:
+def _preferred(name: str, wanted: NodePort, of_others: set[int], last_offered: Mapping[int, int]) -> Iterator[int]:
     """In a range that is shared, each proxy starts at a place of its own, and recent offers come last. So few race."""
     ports = [port for entry in wanted.ports for port in range(entry.port, entry.last + 1)]
-    is_shared = any(port in taken or port in last_offered for port in ports)
+    is_shared = any(port in of_others or port in last_offered for port in ports)
     start = int(digest(name), 16) % len(ports) if is_shared else 0
-    free = [port for port in ports[start:] + ports[:start] if port not in taken]
-    yield from sorted(free, key=lambda port: last_offered.get(port, 0))
+    yield from sorted(ports[start:] + ports[:start], key=lambda port: last_offered.get(port, 0))
 
 
 def _addresses(request: Configure, wanted: NodePort) -> list[str]:
