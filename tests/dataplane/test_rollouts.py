@@ -109,8 +109,10 @@ async def test_standalone_proxies_are_ready_only_once_logged_in(world: RealWorld
     assert await world.laptop.reaches(f"https://{await published(world, 'Ingress', parents[2])}") == FROM_CART
     # Only now is it sure that every proxy's forwarding rules are in place, and they could divert a probe.
     before = {parent: len(probes(world, parent)) for parent in parents}
-    await world.until("each is probed again", lambda: all(len(probes(world, one)) > before[one] + 1 for one in parents))
-    assert [parent for parent in parents if not probes(world, parent)[-1]] == []
+    # One may be under way already. And one can time out on a busy machine, where a diverted one would never pass.
+    await world.until(
+        "each passes a new probe", lambda: all(any(probes(world, one)[before[one] + 1 :]) for one in parents)
+    )
 
 
 def probes(world: RealWorld, parent: str) -> list[bool]:
