@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import anyio
 
+from fantail import agreement
 from fantail.bus import Bus, NoAnswer
 from fantail.messages import HELLO, Hello, Welcome
 from fantail.service import Health
@@ -42,6 +43,11 @@ class Counterpart:
     def is_awaited(self) -> bool:
         """Where no instance at all is heard for long, there is no working set to protect."""
         return self._clock() - self._doubted_at < PATIENCE_SECONDS
+
+
+def has_settings(variables: agreement.Variables) -> Callable[[Welcome], bool]:
+    fingerprint = agreement.fingerprint(variables)
+    return lambda welcome: welcome.fingerprint == fingerprint
 
 
 @asynccontextmanager

@@ -6,7 +6,6 @@ import os
 import resource
 import shutil
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ import pytest
 from fantail.programs.conda import cached_package
 from fantail.programs.install import cache, locked
 from fantail.programs.tether import tether
+from fantail_sandbox.prerequisites import missing_from_machine
 
 DEBIAN_PACKAGES = {
     "catatonit": "catatonit",
@@ -76,17 +76,7 @@ wait
 
 
 def missing_prerequisites() -> list[str]:
-    if sys.platform != "linux":
-        return ["Linux"]
-    missing = []
-    if os.geteuid() != 0:
-        missing.append("root")
-    if not Path("/dev/net/tun").exists():
-        missing.append("/dev/net/tun")
-    packages = {package for program, package in DEBIAN_PACKAGES.items() if not shutil.which(program)}
-    if packages:
-        missing.append(f"packages (apt-get install {' '.join(sorted(packages))})")
-    return missing
+    return missing_from_machine(DEBIAN_PACKAGES, {"/dev/net/tun": Path("/dev/net/tun").exists()})
 
 
 def run(*command, env=None, stdin=None, check=True, seconds=COMMAND_SECONDS) -> subprocess.CompletedProcess:

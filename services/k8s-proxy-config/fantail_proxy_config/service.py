@@ -1,6 +1,7 @@
 """The k8s-proxy-config service: answers reconcilers and, if asked to, works Konnectivity's lane."""
 
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import NoReturn
@@ -37,7 +38,7 @@ async def serve(settings: Settings, health: Health) -> None:
 
         async def session(bus: Bus) -> None:
             async with (
-                readiness.beside_the_watcher(bus, settings, health, partial(_is_of_use, settings)),
+                readiness.beside_the_watcher(bus, settings, health, _agreement_needed(settings)),
                 anyio.create_task_group() as tasks,
             ):
                 tasks.start_soon(bus.respond, CONFIGURE, Configure, Offers().answer)
@@ -48,11 +49,11 @@ async def serve(settings: Settings, health: Health) -> None:
         await stay_connected(settings, "k8s-proxy-config", health, session)
 
 
-def _is_of_use(settings: Settings, welcome: Welcome) -> bool:
+def _agreement_needed(settings: Settings) -> Callable[[Welcome], bool]:
     """Only Konnectivity's lane depends on this service's own settings."""
     if settings.proxies.konnectivity:
-        return welcome.fingerprint == agreement.fingerprint(agreement.variables_of(settings.proxies))
-    return welcome.settings.get(agreement.RELEASE) == __version__
+        return readiness.has_settings(agreement.variables_of(settings.proxies))
+    return lambda welcome: welcome.settings.get(agreement.RELEASE) == __version__
 
 
 async def _work(bus: Bus, kube: client.Kube, settings: Settings) -> None:

@@ -29,7 +29,6 @@ from fantail_reconciler.tailnets import TailnetClients
 
 async def serve(settings: Settings, health: Health) -> None:
     variables = agreement.variables_of(settings.proxies)
-    fingerprint = agreement.fingerprint(variables)
     async with (
         client.connect(RESOURCES, settings.kube_concurrency) as kube,
         open_http() as http,
@@ -58,7 +57,7 @@ async def serve(settings: Settings, health: Health) -> None:
                 timing=Timing(),
             )
             worker.on_peers = tailnets.share_rate_limit
-            async with readiness.beside_the_watcher(bus, settings, health, lambda one: one.fingerprint == fingerprint):
+            async with readiness.beside_the_watcher(bus, settings, health, readiness.has_settings(variables)):
                 await worker.work()
 
         await stay_connected(settings, "reconciler", health, session)

@@ -5,27 +5,28 @@ from functools import partial
 import anyio
 from prometheus_client import REGISTRY
 
-from fantail import __version__, agreement
+from fantail import agreement
 from fantail.bus import Bus, stay_connected
 from fantail.index import Projection
 from fantail.kube import client
 from fantail.messages import HELLO, PRESENT, Hello, Present, Welcome
 from fantail.objects import Key
 from fantail.queue.stream import Stream, Timing
-from fantail.roster import ANNOUNCE_SECONDS, Roster
+from fantail.roster import Roster
 from fantail.service import Health
 from fantail.settings import Settings
-from fantail.telemetry import POD, log
+from fantail.telemetry import log
 from fantail_kinds import queries
 from fantail_kinds.registry import RESOURCES
 from fantail_kinds.tasks import PERMANENT
 from fantail_kinds.watching import list_watches
+from fantail_watcher import partners
 from fantail_watcher.cache import Cache
 from fantail_watcher.dispatcher import Dispatcher
 from fantail_watcher.lease import Lease
 from fantail_watcher.metrics import Gauges
 from fantail_watcher.reflector import Reflector
-from fantail_watcher.workers import PARTNERS, Workers
+from fantail_watcher.workers import Workers
 
 CHECK_SECONDS = 0.25
 MOST_MISMATCHES = 32  # On the Lease.
@@ -52,7 +53,6 @@ class _Watcher:
         self._cache, self._stream = Cache(), Stream(Timing())
         self._workers = Workers(self._variables)
         self._stale: list[str] = []
-        self._gives_way = False
         self._fitness_changed = anyio.Event()
         self.dispatcher: Dispatcher | None = None
         self.reflectors = [
@@ -98,9 +98,9 @@ class _Watcher:
         self._workers = Workers(self._variables)
         async with anyio.create_task_group() as tasks:
             if self._nats_is_shared:  # Otherwise all the services were started together.
-                self._follow_partners_once(health)
-                tasks.start_soon(self._follow_partners, health)
-                tasks.start_soon(self._announce, bus)
+                partners.report_health(self._workers, health)
+                tasks.start_soon(partners.follow, self._workers, health, self._judge_fitness_again)
+                tasks.start_soon(partners.announce, bus, self._workers, self._is_fit)
             await tasks.start(bus.respond_in_turn, HELLO, Hello, self._hello)
             await tasks.start(bus.respond_in_turn, PRESENT, Present, self._present)
             await self._take_turns(bus)
@@ -114,24 +114,6 @@ class _Watcher:
 
     async def _present(self, present: Present) -> None:
         self._workers.note(present)
-
-    async def _follow_partners(self, health: Health) -> None:
-        while True:
-            await anyio.sleep(CHECK_SECONDS)
-            self._follow_partners_once(health)
-
-    def _follow_partners_once(self, health: Health) -> None:
-        for partner in PARTNERS:
-            health.set(f"a {partner} with its release and settings", not self._workers.awaits(partner))
-        if self._gives_way != self._workers.suit_another_watcher():
-            self._gives_way = not self._gives_way
-            self._fitness_changed.set()
-
-    async def _announce(self, bus: Bus) -> None:
-        while True:
-            if self._is_fit() and self._workers.are_complete():
-                await bus.tell(PRESENT, Present("watcher", POD, __version__, self._workers.fingerprint))
-            await anyio.sleep(ANNOUNCE_SECONDS)
 
     async def _take_turns(self, bus: Bus) -> None:
         while True:
@@ -162,14 +144,14 @@ class _Watcher:
             tasks.cancel_scope.cancel()
 
     def _is_fit(self) -> bool:
-        return not (self._stale or self._gives_way or self._cache.find(queries.OFFICIAL_PODS))
+        return not (self._stale or self._workers.suit_another_watcher() or self._cache.find(queries.OFFICIAL_PODS))
 
     async def _until_fit(self) -> None:
         if official := self._cache.find(queries.OFFICIAL_PODS):
             log.warning("waiting for the official operator to exit", pod=official[0])
         if self._stale:
             log.warning("waiting for its watches to be current again", kinds=self._stale)
-        if self._gives_way:
+        if self._workers.suit_another_watcher():
             log.warning("leaving the Lease to a watcher that has the other services' release and settings")
         while not self._is_fit():
             await self._next_change()
@@ -178,6 +160,9 @@ class _Watcher:
         while self._is_fit():
             await self._next_change()
         scope.cancel()
+
+    def _judge_fitness_again(self) -> None:
+        self._fitness_changed.set()
 
     async def _next_change(self) -> None:
         self._fitness_changed = anyio.Event()

@@ -88,8 +88,7 @@ class Applier:
     async def apply(self, steps: list[Step]) -> None:
         # A new proxy's key is its slowest step by far, so the few writes before it go on meanwhile.
         first = next((step for step in steps[:MOST_OVERLAPPED] if isinstance(step, Ensure) and step.mint), None)
-        has_race = any(isinstance(step, Ensure) and step.is_race for step in steps[:MOST_OVERLAPPED])
-        if first and first.mint and not has_race and self._may_mint_early(first, first.mint):
+        if first and first.mint and self._may_mint_early(steps, first, first.mint):
             index = steps.index(first)
             async with await self._minting(first.wanted, first.mint) as new_key:
                 for step in steps[:index]:
@@ -100,8 +99,9 @@ class Applier:
         for step in steps:
             await self._step(step)
 
-    def _may_mint_early(self, step: Ensure, request: MintKey) -> bool:
-        return not (step.current or request.replaces or self._is_retry or self.repeats.has_pauses)
+    def _may_mint_early(self, steps: list[Step], secret: Ensure, request: MintKey) -> bool:
+        has_race = any(isinstance(step, Ensure) and step.is_race for step in steps[:MOST_OVERLAPPED])
+        return not (has_race or secret.current or request.replaces or self._is_retry or self.repeats.has_pauses)
 
     async def _step(self, step: Step) -> None:
         match step:

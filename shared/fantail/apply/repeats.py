@@ -1,6 +1,6 @@
 """Holds back a write that something else keeps undoing, and finds out what that is. The watcher does the counting."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,8 +15,12 @@ from fantail.redaction import redact
 OUR_MANAGER = "fantail"  # The API server takes it from the User-Agent.
 MOST_NAMED_FIELDS = 3
 
-_STAMP = ("metadata", "annotations", well_known.TEMPLATE)
-_MARK = ("metadata", "annotations", well_known.CHANGED)
+# Annotations that differ each time that a write is repeated, each with the part of it that does not.
+_UNSTEADY: dict[str, Callable[[str], str | None]] = {
+    well_known.TEMPLATE: lambda stamp: stamp.partition(":")[0],  # The rest is the generation.
+    well_known.CHANGED: lambda _mark: None,
+}
+_UNSTEADY_PATHS = [("metadata", "annotations", name) for name in _UNSTEADY]
 
 
 class Write(NamedTuple):
@@ -27,12 +31,10 @@ class Write(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """A template's stamp holds the generation, and a config's mark a count, which differ each time."""
-        stamp = dig(self.change, *_STAMP)
-        steady = {"metadata": {"annotations": {well_known.TEMPLATE: stamp.partition(":")[0]}}} if stamp else {}
-        if dig(self.change, *_MARK):
-            steady = {"metadata": {"annotations": {well_known.CHANGED: None}}}
-        return digest(to_json([self.key, patched(self.change, steady), self.occasion]))[:16]
+        given = dig(self.change, "metadata", "annotations") or {}
+        steady = {name: part_of(given[name]) for name, part_of in _UNSTEADY.items() if given.get(name)}
+        change = patched(self.change, {"metadata": {"annotations": steady}}) if steady else self.change
+        return digest(to_json([self.key, change, self.occasion]))[:16]
 
 
 class Repeats:
@@ -66,7 +68,7 @@ async def explain(kube: Kube, write: Write) -> Problem:
         live = None
         with suppress(KubeError):  # It only adds the name.
             live = await kube.get(write.key)
-        paths = [path for path in _paths(write.change) if path not in (_STAMP, _MARK)] or [("spec",)]
+        paths = [path for path in _paths(write.change) if path not in _UNSTEADY_PATHS] or [("spec",)]
         theirs = {path: managers for path in paths if (managers := _other_managers(live, path))}
         fields = ", ".join(".".join(path) for path in list(theirs or paths)[:MOST_NAMED_FIELDS])
         names = " or ".join(sorted({name for managers in theirs.values() for name in managers}))

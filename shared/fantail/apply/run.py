@@ -22,7 +22,7 @@ from fantail.plan import RECONCILE_FAILED, Controller, Plan, cannot_plan
 from fantail.problems import Problem, waiting, warning
 from fantail.redaction import redact
 from fantail.tailnet.errors import OtherTailnet, TagsRefused, TailnetError
-from fantail.telemetry import continuing, describing, exemplar, log, sampled_trace_id, tracer
+from fantail.telemetry import continuing, describing, exemplar, inner_span, log, sampled_trace_id, tracer
 from fantail.view import View
 
 EVENT_REFRESH = 20 * 60  # The API server forgets Events after an hour, and a trouble may last longer.
@@ -108,7 +108,7 @@ def _result(outcome: Outcome, ready: bool | None, hindrance: Problem | None) -> 
 async def _planned(controller: Controller[_View], key: Key, view: _View) -> Plan:
     try:
         seen = await controller.observe(view, key)
-        with tracer.start_as_current_span("plan"):
+        with inner_span("plan", SpanKind.INTERNAL, {}):
             plan = controller.plan(seen)
     except (KubeError, TailnetError, NoAnswer):
         raise

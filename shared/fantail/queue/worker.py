@@ -15,6 +15,7 @@ from fantail.agreement import Variables
 from fantail.bus import Bus, NoAnswer
 from fantail.deadline import CLEANUP_SECONDS
 from fantail.messages import DONE, HELLO, Done, Empty, Hello, Lane, Welcome, Work
+from fantail.queue.leases import Leases
 from fantail.queue.stream import Timing, pull_subject
 from fantail.telemetry import POD, log
 
@@ -32,6 +33,7 @@ class Worker:
         self._hello = Hello(secrets.token_hex(8), lane, slots, agreement.fingerprint(settings), POD, settings)
         self._welcome = anyio.Event()  # Set while the watcher has our release and settings.
         self._drain_seconds = drain_seconds
+        self._leases = Leases(bus, timing)
         self._runs: set[anyio.CancelScope] = set()
         self._abandoned = 0
         self.is_leaving = False
@@ -39,6 +41,19 @@ class Worker:
 
     async def work(self) -> None:
         """When cancelled on a live connection, it finishes the runs that it has."""
+        renewing = anyio.CancelScope(shield=True)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._renew_leases, renewing)
+            try:
+                await self._run_slots()
+            finally:
+                renewing.cancel()
+
+    async def _renew_leases(self, scope: anyio.CancelScope) -> None:
+        with scope:
+            await self._leases.keep_renewing()
+
+    async def _run_slots(self) -> None:
         draining = 0
         try:
             async with anyio.create_task_group() as tasks:
@@ -129,13 +144,10 @@ class Worker:
             log.error("dropping work that this release cannot read", cause=str(error))
             await message.ack()
             return
-        with anyio.CancelScope(deadline=asked_at + self._timing.lease) as lease:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._renew, message, lease)
-                done = await self._outcome(work, message.metadata.num_delivered)
-                if await self._finish(done):
-                    await message.ack()
-                tasks.cancel_scope.cancel()
+        with self._leases.hold(message.reply, since=asked_at) as lease:
+            done = await self._outcome(work, message.metadata.num_delivered)
+            if await self._finish(done):
+                await message.ack()
         if lease.cancelled_caught:
             log.warning("lost the lease on a key, which will run again", key=str(work.key))
 
@@ -169,13 +181,3 @@ class Worker:
                 tries_left -= self.is_leaving
                 await anyio.sleep(self._timing.hello / 2)
         return False
-
-    async def _renew(self, message: Msg, lease: anyio.CancelScope) -> None:
-        while True:
-            await anyio.sleep(self._timing.heartbeat)
-            sent_at = anyio.current_time()
-            # Only a confirmed heartbeat may move the deadline, and `in_progress()` is not confirmed.
-            with suppress(nats.errors.Error):
-                await self._bus.client.request(message.reply, b"+WPI", timeout=self._timing.heartbeat)
-                if anyio.current_time() < lease.deadline:
-                    lease.deadline = sent_at + self._timing.lease

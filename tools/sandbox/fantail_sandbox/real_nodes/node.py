@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import anyio
 
 from fantail_sandbox import programs
 from fantail_sandbox.dataplane.network import Host, Network
+from fantail_sandbox.prerequisites import missing_from_machine
 from fantail_sandbox.processes import Process, tail
 from fantail_sandbox.real_nodes import configuration
 from fantail_sandbox.real_nodes.isolation import Namespaces, open_namespaces
@@ -32,17 +32,9 @@ DEBIAN_PACKAGES = {
 
 
 def missing_prerequisites() -> list[str]:
-    if sys.platform != "linux":
-        return ["Linux"]
-    missing = []
-    if os.geteuid() != 0:
-        missing.append("root")
-    if " cgroup2 " not in Path("/proc/self/mounts").read_text():
-        missing.append("a cgroup2 mount")
-    packages = {package for program, package in DEBIAN_PACKAGES.items() if not shutil.which(program)}
-    if packages:
-        missing.append(f"packages (apt-get install --no-install-recommends {' '.join(sorted(packages))})")
-    return missing
+    mounts = Path("/proc/self/mounts")
+    has_cgroups = mounts.exists() and " cgroup2 " in mounts.read_text()
+    return missing_from_machine(DEBIAN_PACKAGES, {"a cgroup2 mount": has_cgroups})
 
 
 class Node:

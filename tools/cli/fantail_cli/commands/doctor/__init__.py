@@ -6,7 +6,7 @@ from typing import Literal
 
 from fantail import bus
 from fantail.kube.errors import KubeError, NotFound
-from fantail.objects import Key, annotations_of, dig, labels_of, name_of
+from fantail.objects import Key, dig, labels_of, name_of
 from fantail.settings import BadSetting
 from fantail.well_known import MANAGED, RESTRICTED
 from fantail_cli import access_reviews, terminal
@@ -20,6 +20,7 @@ from fantail_kinds.crds import definitions
 from fantail_kinds.registry import RESOURCES
 from fantail_kinds.schemas import Schema
 from fantail_reconciler.context import Lookup, NotAsked
+from fantail_reconciler.proxies import restricted
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
 _DEEPEST_FIELD = 3  # Below that are Kubernetes' own types, whose fields vary by release.
@@ -169,8 +170,8 @@ async def pod_security(cluster: Cluster) -> Results:
 async def _has_only_restricted_proxies(cluster: Cluster) -> bool:
     """At least one, since nothing else shows that the level is meant."""
     pages = cluster.kube.pages("StatefulSet", cluster.home, labelSelector=f"{MANAGED}=true")
-    marks = [annotations_of(one["spec"]["template"]).get(RESTRICTED) async for page, _ in pages for one in page]
-    return bool(marks) and all(marks)
+    stateful_sets = [one async for page, _ in pages for one in page]
+    return bool(stateful_sets) and all(map(restricted.is_confined, stateful_sets))
 
 
 async def rivals(cluster: Cluster) -> Results:
