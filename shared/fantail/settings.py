@@ -76,7 +76,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     nats_url: str = "nats://127.0.0.1:4222"
     nats_passwords: dict[str, str] = {}  # By user; the empty name serves any.
     nats_is_private: bool = False  # It was started for these services alone, and ends with them.
-    slots: int = 32
+    slots: int = 64
     kube_concurrency: int = 16
     tailscale_rate: int = 100
     health_port: int = 0
@@ -174,7 +174,7 @@ def load(variables: Mapping[str, str]) -> Settings:
             for name, value in variables.items()
             if name.startswith(prefix) and value
         },
-        slots=env.number("FANTAIL_SLOTS", 32, 1, 512),
+        slots=env.number("FANTAIL_SLOTS", 64, 1, 512),
         kube_concurrency=env.number("FANTAIL_KUBE_CONCURRENCY", 16, 1, 512),
         tailscale_rate=env.number("FANTAIL_TAILSCALE_RATE", 100, 1, 100_000),
         health_port=env.number("FANTAIL_HEALTH_PORT", 0, 0, 65_535),

@@ -29,6 +29,7 @@ class Cost(NamedTuple):
     seconds: float
     cpu: float
     mebibytes: float
+    api_server_cpu: float
 
 
 @contextlib.asynccontextmanager
@@ -47,7 +48,8 @@ async def _world(*flags: str, pods: bool = False, **settings: str) -> AsyncItera
 def _usage(world: World) -> Cost:
     family = [member for process in world.operator.processes.values() for member in process.family()]
     cpu, memory = sum(sum(one.cpu_times()[:2]) for one in family), sum(one.memory_full_info().pss for one in family)
-    return Cost(time.monotonic(), cpu, memory / 2**20)
+    api_server = world.control_plane.apiserver.family()[0]
+    return Cost(time.monotonic(), cpu, memory / 2**20, sum(api_server.cpu_times()[:2]))
 
 
 async def _create(world: World, objects: Iterable[Object]) -> None:
@@ -72,8 +74,8 @@ async def _measure(world: World, objects: list[Object], done: Callable[[], objec
     await world.until("all are served", done, LIMIT)
     seconds = time.monotonic() - before.seconds
     await world.quiet()
-    after = _usage(world)
-    return Cost(seconds, after.cpu - before.cpu, after.mebibytes - before.mebibytes)
+    spent = Cost(*(now - then for now, then in zip(_usage(world), before, strict=True)))
+    return spent._replace(seconds=seconds)
 
 
 async def _standalone(world: World, count: int) -> Cost:
@@ -110,7 +112,8 @@ async def _one_more(world: World, name: str) -> float:
 def _show(what: str, count: int, cost: Cost) -> None:
     time_each, cpu, memory = 1000 * cost.seconds / count, 1000 * cost.cpu / count, 1024 * cost.mebibytes / count
     each = f"{time_each:.1f} ms, {cpu:.1f} ms of CPU, {memory:.1f} KiB"
-    print(f"{count:,} {what}: {cost.seconds:.1f} s; each {each}", flush=True)
+    theirs = f"{1000 * cost.api_server_cpu / count:.1f} ms of the API server's CPU"
+    print(f"{count:,} {what}: {cost.seconds:.1f} s; each {each}, and {theirs}", flush=True)
 
 
 async def standalone() -> None:
