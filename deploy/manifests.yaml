@@ -92,9 +92,11 @@ kind: ClusterRole
 metadata:
   name: fantail-reconciler
 rules:
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resources":["validatingadmissionpolicies","validatingadmissionpolicybindings"],"verbs":["get","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["services"],"verbs":["get","patch"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["get","patch"]}
+  - {"apiGroups":["policy.fantail"],"resources":["tenantpolicies"],"verbs":["get","patch"]}
   - {"apiGroups":["tailscale.com"],"resources":["connectors","dnsconfigs","peerrelays","proxyclasses","proxygroups","recorders","tailnets"],"verbs":["get","patch"]}
   - {"apiGroups":[""],"resources":["services"],"verbs":["list"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["list"]}
@@ -108,6 +110,7 @@ rules:
   - {"apiGroups":[""],"resources":["events"],"verbs":["get","create"]}
   - {"apiGroups":[""],"resources":["services/status"],"verbs":["patch"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["ingresses/status"],"verbs":["patch"]}
+  - {"apiGroups":["policy.fantail"],"resources":["tenantpolicies/status"],"verbs":["patch"]}
   - {"apiGroups":["tailscale.com"],"resources":["connectors/status","dnsconfigs/status","peerrelays/status","proxyclasses/status","proxygroups/status","recorders/status","tailnets/status"],"verbs":["patch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -115,10 +118,11 @@ kind: ClusterRole
 metadata:
   name: fantail-watcher
 rules:
-  - {"apiGroups":[""],"resources":["nodes","services"],"verbs":["list","watch"]}
+  - {"apiGroups":[""],"resources":["namespaces","nodes","services"],"verbs":["list","watch"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resources":["validatingadmissionpolicies","validatingadmissionpolicybindings"],"verbs":["list","watch"]}
   - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["list","watch"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["list","watch"]}
+  - {"apiGroups":["policy.fantail"],"resources":["tenantpolicies"],"verbs":["list","watch"]}
   - {"apiGroups":["tailscale.com"],"resources":["connectors","dnsconfigs","peerrelays","proxyclasses","proxygrouppolicies","proxygroups","recorders","tailnets"],"verbs":["list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -129,6 +133,7 @@ rules:
   - {"apiGroups":["coordination.k8s.io"],"resourceNames":["fantail-watcher"],"resources":["leases"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["events","services"],"verbs":["get","list","watch"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["ingresses"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["policy.fantail"],"resources":["tenantpolicies"],"verbs":["get","list","watch"]}
   - {"apiGroups":["tailscale.com"],"resources":["connectors","dnsconfigs","peerrelays","proxyclasses","proxygroups","recorders","tailnets"],"verbs":["get","list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

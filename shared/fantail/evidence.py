@@ -24,6 +24,13 @@ class Edited(Struct, frozen=True):
     parent: Object
 
 
+class Evicted(Struct, frozen=True):
+    """An administrator's policy takes its parent down. The plan reads that policy live first."""
+
+    parent: Object
+    why: str  # Completes "Service shop/till ...".
+
+
 class Uninstalled(Struct, frozen=True):
     """An administrator has run `fantail uninstall --yes`."""
 
@@ -70,13 +77,13 @@ class Abandoned(Struct, frozen=True):
     tag: str
 
 
-Explained = Deleted | Removed | Edited | Uninstalled  # A user did it. The ledger counts all the others.
+Explained = Deleted | Removed | Edited | Evicted | Uninstalled  # A user did it. The ledger counts all the others.
 Evidence = Explained | Unwanted | Orphaned | Unclaimed | StateLost | KeyExpired | Abandoned
 
 
 def subject_of(evidence: Evidence) -> str:
     match evidence:
-        case Deleted(parent) | Edited(parent) | Unwanted(parent):
+        case Deleted(parent) | Edited(parent) | Evicted(parent) | Unwanted(parent):
             return str(key_of(parent))
         case Unclaimed(hostname):
             return f"the hostname {hostname}"
@@ -101,7 +108,8 @@ _PREDICATES = {
 
 def described(evidence: Evidence) -> str:
     """Completes "... because"."""
-    return f"{subject_of(evidence)} {evidence.why if isinstance(evidence, Unwanted) else _PREDICATES[type(evidence)]}"
+    why = evidence.why if isinstance(evidence, Unwanted | Evicted) else _PREDICATES[type(evidence)]
+    return f"{subject_of(evidence)} {why}"
 
 
 def unexplained(evidence: Evidence, why: str) -> Evidence:

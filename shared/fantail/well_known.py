@@ -39,12 +39,14 @@ DEVICE_RECORD = "fantail/device-record"
 # Annotations.
 APPLIED = "fantail/applied"  # On a member, by release 0.1.0: the name that it holds. Tenants can write it too.
 ENDPOINTS = "fantail/endpoints"  # On a k8s-proxy StatefulSet: the static endpoints that its Pods started with.
+BREACH = "fantail/breach"  # On a proxy's Service or a claim: the TenantPolicies that it breaches.
 CHANGED = "fantail/changed"  # On a Secret or ConfigMap: its last change, and the Pods that had it mounted then.
 CONFIGURED = "fantail/configured"  # On a group's StatefulSet: a digest of the spec and class that it was made from.
 ROUTES_CLEARED = "fantail/routes-cleared"  # On a Connector's Secret: when its last route was withdrawn.
 DEVICES = "fantail/devices"  # The devices of a StatefulSet, in case its Secrets go first.
 FIX = "fantail/fix"  # On an Event: what to do about it.
 FULL_PARENT_NAME = "fantail/parent"  # On a child whose parent's name does not fit in a label.
+GRANTED = "fantail/granted"  # On a headless Service: what its parent was last allowed.
 KEY = "fantail/key"  # On a config Secret: the ID and age of its auth key.
 KEPT = "fantail/kept"  # On a workload that was taken over: what it had then that we do not know.
 KEPT_IMAGES = "fantail/kept-images"  # On a StatefulSet: the images that it had when it was taken over.

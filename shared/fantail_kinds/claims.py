@@ -40,6 +40,8 @@ class NameClaim(msgspec.Struct, frozen=True, omit_defaults=True):
     hostname: str  # As the Tailscale Service spells it.
     addresses: list[str] = []  # Known once the tailnet has been seen to hold it.
     digest: str = ""  # Of what the Tailscale Service was last seen to have. Without it, the owner looks again.
+    tags: list[str] = []  # As they were last granted. Earlier operators' members have none until they next join.
+    has_default_tags: bool = False  # Its owner named none.
     sharing: Sharing | None = None
     withdrawn: int = 0  # When the Tailscale Service was given up. The claim stays with the certificate for a while.
 

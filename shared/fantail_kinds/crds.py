@@ -42,7 +42,13 @@ def as_yaml() -> str:
 
 def differences(reference: Iterable[dict[str, Any]]) -> list[str]:
     """List the paths at which our definitions differ from these, descriptions and LATER_FIELDS aside."""
-    return list(_differences(_by_name(definitions()), _by_name(reference), ()))
+    theirs = _by_name(reference)
+    return list(_differences(_comparable(theirs), theirs, ()))
+
+
+def _comparable(theirs: dict[str, Any]) -> dict[str, Any]:
+    """An official reference lacks Fantail's own kinds."""
+    return {name: one for name, one in _by_name(definitions()).items() if name.endswith(GROUP) or name in theirs}
 
 
 def _definition(resource: Resource, crd: Crd) -> dict[str, Any]:
@@ -57,7 +63,7 @@ def _definition(resource: Resource, crd: Crd) -> dict[str, Any]:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{resource.plural}.{resource.group}"},
+        "metadata": {"name": resource.full_name},
         "spec": {
             "group": resource.group,
             "names": _names(resource),
@@ -134,7 +140,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (OSError, ValueError, yaml.YAMLError) as error:
         parser.error(f"cannot read {file}: {error}")
     found = differences(reference)
-    print("\n".join(found) or f"The {len(CUSTOM)} CRDs match {file}.")
+    print("\n".join(found) or f"The {len(reference)} CRDs match {file}.")
     return 1 if found else 0
 
 

@@ -12,6 +12,7 @@ from fantail.messages import Lane
 from fantail.objects import Key, Object
 from fantail.settings import ProxySettings
 from fantail_kinds import GROUP, VERSION
+from fantail_kinds.uses import Asked
 
 CUSTOM_API_VERSION = f"{GROUP}/{VERSION}"
 
@@ -127,7 +128,7 @@ class Resource:
     namespaced: bool = True
     short_name: str = ""
     crd: Crd | None = None  # If Fantail ships it.
-    is_optional: bool = False  # Fantail works while it cannot be watched. One with a CRD is always optional.
+    is_optional: bool = False  # A cluster may lack it. Fantail also works while any kind with a CRD is off.
 
     watches: tuple[Watch, ...] = ()
     index: Indexer | None = None
@@ -140,8 +141,14 @@ class Resource:
     finalizers: tuple[str, ...] = ()
     child_labels: ParentLabels | AppLabels | None = None
     references: Callable[[Object, ProxySettings], list[Key]] = _no_references  # What `fantail why` follows.
+    uses: Callable[[Object, ProxySettings], Asked] | None = None  # If tenants write it, and policies judge it.
     users_spec: Callable[[Object], Object] = _whole_spec  # Its spec, less what Fantail writes there.
 
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
+
+    @property
+    def full_name(self) -> str:
+        """That of its CRD."""
+        return f"{self.plural}.{self.group}"

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from fantail.objects import Key
 from fantail.problems import Field
+from fantail_kinds.uses import Use, of_ingress_member
 from fantail_kinds.views import EgressTarget, Port
 
 
@@ -55,7 +56,12 @@ class Exposure(Struct, frozen=True):
     group: str
     hostname: str
     tags: list[str]
+    has_default_tags: bool
     traffic: Serve | Forward
+
+    @property
+    def uses(self) -> list[Use]:
+        return of_ingress_member(self.group, self.hostname, [] if self.has_default_tags else self.tags)
 
     @property
     def age_order(self) -> tuple[str, Key]:

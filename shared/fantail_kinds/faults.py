@@ -33,4 +33,5 @@ def set_aside(obj: Object, fault: Problem, projection: Projection | None) -> Pro
         stub["metadata"] = pick(stub["metadata"], "name", "namespace", "uid", "finalizers", "deletionTimestamp")
         stub.pop("status", None)
     parts = {WHOLE: part(Stored(stub), named(key)), "fault": part(fault, queries.fault_of(key))}
+    parts["faulty"] = part(key, queries.faulty(key.kind))
     return Projection(parts, projection.wakes if projection else ())

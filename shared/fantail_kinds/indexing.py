@@ -44,6 +44,11 @@ def with_change(projection: Projection, config: Object, parent: Key, entries: st
     return projection._replace(wakes=(*projection.wakes, task))
 
 
+def breach_parts(child: Object, owner: Key) -> dict[str, Part]:
+    policies = well_known.read_record(child, well_known.BREACH, list[str])
+    return {"breach": part(owner, *map(queries.breaches_of, policies))} if policies else {}
+
+
 def index_child(obj: Object, parent: Key | None, _settings: ProxySettings) -> Projection:
     """For a kind that we make, and that says nothing which a planner needs beyond that."""
     if parent is None and labels_of(obj).get(well_known.MANAGED) != "true":

@@ -6,6 +6,8 @@ from fantail import validation, well_known
 from fantail.objects import Key, Object, annotations_of, labels_of
 from fantail.problems import Field, Problem, annotation_field, invalid, warning
 from fantail.settings import ProxySettings
+from fantail_kinds import uses
+from fantail_kinds.uses import Asked, Use, What
 
 EXPOSE = "tailscale.com/expose"
 HOSTNAME = "tailscale.com/hostname"
@@ -70,10 +72,26 @@ def references(obj: Object, settings: ProxySettings) -> list[Key]:
 
 
 def tags_of(obj: Object, settings: ProxySettings) -> list[str]:
+    """A TenantPolicy may give it other default tags."""
+    return named_tags(obj) or list(settings.proxy_tags)
+
+
+def named_tags(obj: Object) -> list[str]:
     text = annotations_of(obj).get(TAGS, "")
-    if not text.strip():
-        return list(settings.proxy_tags)
-    return list(dict.fromkeys(tag.strip() for tag in text.split(",")))
+    return list(dict.fromkeys(tag.strip() for tag in text.split(","))) if text.strip() else []
+
+
+def named_uses(obj: Object, asked: Exposed | Egress, hostname_field: Field, settings: ProxySettings) -> Asked:
+    """Those of an object that gets a name of its own, as a device or as a Tailscale Service."""
+    found: Asked = {uses.hostname(asked.hostname): hostname_field}
+    found |= dict.fromkeys(uses.tags(named_tags(obj)), annotation_field(TAGS))
+    if isinstance(asked, Exposed):
+        found[uses.INBOUND] = ("spec",)
+    if asked.group:
+        return found | {Use(What.GROUP, asked.group): GROUP_FIELD}
+    if (proxy_class := class_of(obj, settings)) != settings.default_class:
+        found[Use(What.CLASS, proxy_class)] = class_field(obj)
+    return found | {uses.PROXY: ("metadata", "name")}
 
 
 def tag_problems(obj: Object, settings: ProxySettings) -> list[Problem]:

@@ -7,6 +7,7 @@ from fantail_kinds import intent, queries, requests
 from fantail_kinds.declaration import Right
 from fantail_kinds.exposure import AppliedRecord, Exposure, Member
 from fantail_kinds.intent import Intent
+from fantail_kinds.uses import Asked, ProxyAsker
 
 LIST_MEMBERS = Right("reconciler", "cluster", ("list",))  # To make sure that nobody asks for a name, before it goes.
 
@@ -25,6 +26,15 @@ def concerns_us(obj: Object, asked: Intent) -> bool:
 
 def unserved_parts(obj: Object, asked: Intent) -> dict[str, Part]:
     return {} if concerns_us(obj, asked) else {"seems ours": part(True, queries.only_seems_ours(key_of(obj)))}
+
+
+def proxy_asker_parts(obj: Object, asked: Asked, *, is_valid: bool) -> dict[str, Part]:
+    """For its namespace's quota."""
+    if is_deleting(obj):
+        return {}
+    key, may_get_one = key_of(obj), is_valid and not requests.is_suspended(obj)
+    asker = ProxyAsker(key, created_at(obj), list(asked) if may_get_one else None)
+    return {"proxy": part(asker, queries.proxy_askers(key.namespace))}
 
 
 def member_of(obj: Object, asked: Intent, hostname: str, finalizer: str) -> Member | None:

@@ -7,6 +7,7 @@ from fantail.well_known import label_value
 from fantail_kinds import records, views, volumes
 from fantail_kinds.claims import ServiceName, StoredClaim
 from fantail_kinds.exposure import EgressRequest, Exposure, Member
+from fantail_kinds.uses import ProxyAsker, ProxyHolder
 
 # Users' objects
 
@@ -48,6 +49,11 @@ def fault_of(key: Key) -> Query[Problem]:
     return Query(f"fault {key.kind} {key.namespace} {key.name}", Problem)
 
 
+def faulty(kind: str) -> Query[Key]:
+    """The objects of a kind that have such a fault."""
+    return Query(f"faulty {kind}", Key)
+
+
 def only_seems_ours(key: Key) -> Query[bool]:
     """One answer for an object that asks for nothing, and runs only to be told so."""
     return Query(f"seems-ours {key.kind} {key.namespace} {key.name}", bool)
@@ -76,6 +82,29 @@ NODE_PORTS = Query("node-ports", views.NodePorts)  # Of every Service.
 
 def nodes_at(address: str) -> Query[views.Node]:
     return Query(f"nodes-at {address}", views.Node)
+
+
+# Tenants
+
+
+def namespace(name: str) -> Query[Stored]:
+    return named_as(Key("Namespace", "", name), Stored)
+
+
+NAMESPACES = Query("namespaces", Stored)
+
+
+def proxy_askers(namespace: str) -> Query[ProxyAsker]:
+    return Query(f"proxy-askers {namespace}", ProxyAsker)
+
+
+def proxy_holders(namespace: str) -> Query[ProxyHolder]:
+    return Query(f"proxy-holders {namespace}", ProxyHolder)
+
+
+def breaches_of(policy: str) -> Query[Key]:
+    """The objects that run in breach of a TenantPolicy, once for each child that says so."""
+    return Query(f"breaches {policy}", Key)
 
 
 # Children

@@ -9,6 +9,7 @@ from fantail_kinds.resources import (
     endpointslice,
     event,
     ingress,
+    namespace,
     node,
     peerrelay,
     plain,
@@ -22,6 +23,7 @@ from fantail_kinds.resources import (
     statefulset,
     tailnet,
     tenantcontrolplane,
+    tenantpolicy,
 )
 
 _DECLARATIONS = (
@@ -35,10 +37,12 @@ _DECLARATIONS = (
     proxygroup.RESOURCE,
     recorder.RESOURCE,
     tailnet.RESOURCE,
+    tenantpolicy.RESOURCE,
     tenantcontrolplane.RESOURCE,
     configmap.RESOURCE,
     endpointslice.RESOURCE,
     event.RESOURCE,
+    namespace.RESOURCE,
     node.RESOURCE,
     pod.RESOURCE,
     secret.RESOURCE,

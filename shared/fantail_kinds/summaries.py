@@ -5,9 +5,12 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from fantail.index import Query
-from fantail.objects import Key, dig, name_of, to_json
+from fantail.objects import Key, dig, labels_of, name_of, to_json
 from fantail_kinds import queries
 from fantail_kinds.configure import MOST_ENDPOINTS
+from fantail_kinds.resources import tenantpolicy
+from fantail_kinds.resources.tenantpolicy import Policy
+from fantail_kinds.tenancy import Rules
 from fantail_kinds.views import Node
 
 _Result = TypeVar("_Result")
@@ -65,7 +68,7 @@ class Asker(msgspec.Struct, frozen=True):
 
 
 class OldestAsker(msgspec.Struct, frozen=True, tag=True):
-    """Of the valid members on a tailnet's ingress groups, the oldest that asks for a hostname."""
+    """Of the valid members on a tailnet's ingress groups, the oldest that asks for a hostname and may have it."""
 
     tailnet: str
     hostname: str
@@ -81,8 +84,9 @@ class OldestAsker(msgspec.Struct, frozen=True, tag=True):
             for outline in find(queries.outline("ProxyGroup", group))
             if dig(outline.obj, "spec", "type") == "ingress" and outline.obj["spec"].get("tailnet", "") == self.tailnet
         }
-        eligible = [asker for asker in askers if asker.group in groups]
-        oldest = min(eligible, key=lambda asker: asker.age_order, default=None)
+        policies = PoliciesInForce().answer(find)
+        eligible = sorted((asker for asker in askers if asker.group in groups), key=lambda asker: asker.age_order)
+        oldest = next((one for one in eligible if _rules(find, policies, one.owner.namespace).admits(one.uses)), None)
         return [Asker(oldest.owner, oldest.group)] if oldest else []
 
 
@@ -99,7 +103,50 @@ class TwoAskers(msgspec.Struct, frozen=True, tag=True):
         return [asker.owner for asker in oldest_first[:2]]
 
 
-Summary = NodeShortlist | TakenPorts | OldestAsker | TwoAskers
+class PoliciesInForce(msgspec.Struct, frozen=True, tag=True):
+    """The TenantPolicies by name. What cannot be read counts as a faulty one that covers every namespace."""
+
+    def answer(self, find: Find) -> list[Policy]:
+        found = find(tenantpolicy.POLICIES)
+        found += [Policy(key.name, fault="cannot be read") for key in find(queries.faulty(tenantpolicy.KIND))]
+        for off in find(queries.kind_off(tenantpolicy.KIND)):
+            if not (off.is_unserved or off.was_listed):
+                found.append(Policy("", fault=f"cannot be listed ({off.cause})"))
+        return sorted(found, key=lambda policy: policy.name)
+
+
+POLICIES_IN_FORCE = Query(to_json(PoliciesInForce()), Policy)
+
+
+class Places(msgspec.Struct, frozen=True):
+    winners: list[Key]
+    is_overbooked: bool  # More have a proxy or a reservation than may.
+
+
+class Quota(msgspec.Struct, frozen=True, tag=True):
+    """Who may have a namespace's proxies: those that run, then those with a reservation, then the rest, each by age."""
+
+    namespace: str
+    most: int
+
+    def query(self) -> Query[Places]:
+        return Query(to_json(self), Places)
+
+    def answer(self, find: Find) -> list[Places]:
+        askers = sorted(find(queries.proxy_askers(self.namespace)), key=lambda one: (one.created, one.owner))
+        ages = {asker.owner: place for place, asker in enumerate(askers)}
+        holders = find(queries.proxy_holders(self.namespace))
+        holders.sort(key=lambda one: (one.is_reservation, ages.get(one.owner, len(ages)), one.owner))
+        winners = dict.fromkeys(holder.owner for holder in holders)
+        is_overbooked = len(winners) > self.most
+        rules = _rules(find, PoliciesInForce().answer(find), self.namespace)
+        for asker in askers:
+            if len(winners) < self.most and asker.owner not in winners and asker.uses and rules.admits(asker.uses):
+                winners[asker.owner] = None
+        return [Places(sorted(list(winners)[: self.most]), is_overbooked)]
+
+
+Summary = NodeShortlist | TakenPorts | OldestAsker | TwoAskers | PoliciesInForce | Quota
 
 _DECODER: msgspec.json.Decoder[Summary] = msgspec.json.Decoder(Summary)
 
@@ -111,6 +158,13 @@ def is_summary(term: str) -> bool:
 
 def summary_of(term: str) -> Summary:
     return _DECODER.decode(term)
+
+
+def _rules(find: Find, policies: list[Policy], namespace: str) -> Rules:
+    def labels(name: str) -> dict[str, str] | None:
+        return next((labels_of(found.obj) for found in find(queries.namespace(name))), None)
+
+    return Rules(policies, namespace, labels)
 
 
 def _addresses(nodes: list[Node]) -> set[str]:

@@ -201,5 +201,5 @@ def test_nothing_that_a_user_can_write_is_left_out():
     refused_by_the_class = {"statefulSet.pod.tailscaleInitContainer.debug.enable"}
     exempt = choose_a_mode | not_on_these_kinds | refused_by_the_class
     assert set(WRITTEN_BY_USERS) - exempt == {*WRITTEN["annotations"], *WRITTEN["class annotations"]}
-    for kind in CUSTOM.keys() - {"Tailnet", "ProxyGroupPolicy"}:
+    for kind in CUSTOM.keys() - {"Tailnet", "ProxyGroupPolicy", "TenantPolicy"}:
         assert set(leaves(msgspec.inspect.type_info(CUSTOM[kind].spec))) - exempt == set(WRITTEN[kind]), kind

@@ -3477,3 +3477,197 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenantpolicies.policy.fantail
+spec:
+  group: policy.fantail
+  names:
+    kind: TenantPolicy
+    listKind: TenantPolicyList
+    plural: tenantpolicies
+    singular: tenantpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type == "TenantPolicyReady")].reason
+      name: Status
+      type: string
+    - jsonPath: .status.namespaces
+      name: Namespaces
+      type: integer
+    - jsonPath: .status.breaches
+      name: Breaches
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Limits what the Services and Ingresses of some namespaces may ask of the tailnet.
+        properties:
+          apiVersion:
+            description: Always policy.fantail/v1alpha1.
+            type: string
+          kind:
+            description: Always TenantPolicy.
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What is wanted.
+            properties:
+              egressTargets:
+                description: Names, patterns, addresses and CIDRs that they may reach.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 500
+                type: array
+              enforcement:
+                description: Whether what already runs in breach is kept, the default, or taken down.
+                enum:
+                - Keep
+                - Evict
+                type: string
+              funnel:
+                description: Whether they may put an Ingress on the public internet.
+                type: boolean
+              hostnames:
+                description: Patterns, with * and {namespace}, that their names must match.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 500
+                type: array
+              maxProxies:
+                description: How many objects of each namespace may have a proxy of their own.
+                format: int32
+                minimum: 0
+                type: integer
+              namespaceSelector:
+                description: The namespaces that it covers; all if unset.
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          description: For In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have these values.
+                    type: object
+                type: object
+              proxyClasses:
+                description: The ProxyClasses that they may name, besides the default.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 500
+                type: array
+              proxyGroups:
+                description: The ProxyGroups that they may use.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 500
+                type: array
+              reservedHostnames:
+                description: Patterns that only they may use.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 500
+                type: array
+              tags:
+                description: The tags that they may ask for. An object naming none gets the first.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 500
+                type: array
+            type: object
+          status:
+            description: What the operator last observed.
+            properties:
+              breaches:
+                description: How many objects run in breach of it.
+                format: int32
+                type: integer
+              conditions:
+                description: What is ready, wrong or awaited, and why.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last flipped.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation that was judged.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: The cause, as one word.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              namespaces:
+                description: How many namespaces it covers.
+                format: int32
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -2,6 +2,9 @@
 always:
   reconciler:
     cluster:
+    - apiGroups: ['']
+      resources: [namespaces]
+      verbs: [get]
     - apiGroups: [admissionregistration.k8s.io]
       resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
       verbs: [get, create, patch, delete]
@@ -10,6 +13,9 @@ always:
       verbs: [get, patch]
     - apiGroups: [networking.k8s.io]
       resources: [ingresses]
+      verbs: [get, patch]
+    - apiGroups: [policy.fantail]
+      resources: [tenantpolicies]
       verbs: [get, patch]
     - apiGroups: [tailscale.com]
       resources: [connectors, dnsconfigs, peerrelays, proxyclasses, proxygroups, recorders, tailnets]
@@ -68,6 +74,9 @@ always:
     - apiGroups: [networking.k8s.io]
       resources: [ingresses/status]
       verbs: [patch]
+    - apiGroups: [policy.fantail]
+      resources: [tenantpolicies/status]
+      verbs: [patch]
     - apiGroups: [tailscale.com]
       resources: [connectors/status, dnsconfigs/status, peerrelays/status, proxyclasses/status, proxygroups/status, recorders/status,
         tailnets/status]
@@ -84,13 +93,16 @@ always:
     - apiGroups: [networking.k8s.io]
       resources: [ingresses]
       verbs: [get, list, watch]
+    - apiGroups: [policy.fantail]
+      resources: [tenantpolicies]
+      verbs: [get, list, watch]
     - apiGroups: [tailscale.com]
       resources: [connectors, dnsconfigs, peerrelays, proxyclasses, proxygroups, recorders, tailnets]
       verbs: [get, list, watch]
   watcher:
     cluster:
     - apiGroups: ['']
-      resources: [nodes, services]
+      resources: [namespaces, nodes, services]
       verbs: [list, watch]
     - apiGroups: [admissionregistration.k8s.io]
       resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
@@ -100,6 +112,9 @@ always:
       verbs: [list, watch]
     - apiGroups: [networking.k8s.io]
       resources: [ingresses]
+      verbs: [list, watch]
+    - apiGroups: [policy.fantail]
+      resources: [tenantpolicies]
       verbs: [list, watch]
     - apiGroups: [tailscale.com]
       resources: [connectors, dnsconfigs, peerrelays, proxyclasses, proxygrouppolicies, proxygroups, recorders, tailnets]

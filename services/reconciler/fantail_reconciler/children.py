@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fantail.evidence import Deleted, Edited, Evidence, Orphaned, Removed, unexplained
+from fantail.evidence import Deleted, Edited, Evicted, Evidence, Orphaned, Removed, unexplained
 from fantail.index import Query, Stored, named
 from fantail.objects import Key, Object, is_deleting, name_of
 from fantail.problems import Problem, warning
@@ -15,6 +15,7 @@ from fantail_kinds.parents import child_metadata, parent_of
 from fantail_kinds.registry import manifest, owned_by
 from fantail_kinds.views import ProxyPod, ProxySecret
 from fantail_reconciler import orphans
+from fantail_reconciler.context import RunContext
 
 ChildName = tuple[str, str]  # A kind, and a name in the operator's namespace.
 
@@ -111,22 +112,26 @@ async def holdings(view: View, parent: Key) -> list[Object]:
     return await view.objects(*first_reads(parent))
 
 
-async def observe_parent(view: View, parent: Key, *also: Query[Any]) -> tuple[Object | None, Children]:
+async def observe_parent(context: RunContext, parent: Key, *also: Query[Any]) -> tuple[Object | None, Children]:
     """A parent, if it exists, and its children. `also` is fetched in the same round trip."""
-    await view.prefetch(named(parent), *first_reads(parent), *also)
-    found = {name_of_child(child): child for child in await view.find(*_children_queries(parent))}
-    return await view.get(parent), Children(parent, view.settings.namespace, await _evidence(view, parent), found)
+    await context.prefetch(named(parent), *first_reads(parent), *also)
+    found = {name_of_child(child): child for child in await context.find(*_children_queries(parent))}
+    return await context.get(parent), Children(
+        parent, context.settings.namespace, await _evidence(context, parent), found
+    )
 
 
 def _children_queries(parent: Key) -> list[Query[Any]]:
     return [queries.children_of(parent), queries.secrets_of(parent), queries.pods_of(parent)]
 
 
-async def _evidence(view: View, parent: Key) -> Evidence:
-    if subject := await view.get(parent):
+async def _evidence(context: RunContext, parent: Key) -> Evidence:
+    if subject := await context.get(parent):
+        if eviction := context.admission.eviction:
+            return Evicted(subject, eviction.message)
         return Deleted(subject) if is_deleting(subject) else Edited(subject)
-    left = await holdings(view, parent)
-    was_removed = await view.first(queries.removal_of(parent)) if left else None
+    left = await holdings(context, parent)
+    was_removed = await context.first(queries.removal_of(parent)) if left else None
     if was_removed:
         return Removed(parent)
-    return Orphaned(parent, orphans.Wait.of(view, left).since)
+    return Orphaned(parent, orphans.Wait.of(context, left).since)

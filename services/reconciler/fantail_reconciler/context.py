@@ -10,6 +10,7 @@ from fantail.tailnet.errors import NameInUse, RateLimited, TailnetError, Unavail
 from fantail.view import Reader, View
 from fantail_kinds import queries
 from fantail_kinds.configure import Configure, Configured
+from fantail_reconciler.admission import Admission
 
 if TYPE_CHECKING:
     from fantail.tailnet.client import TailnetClient
@@ -71,6 +72,7 @@ class RunContext(View):
     def __init__(self, reader: Reader, settings: ProxySettings, now: float, clients: ExternalClients) -> None:
         super().__init__(reader, settings, now)
         self.clients = clients
+        self.admission = Admission()  # Of the run's own object, once the guard has judged it.
 
     async def tailnet(self, name: str) -> "TailnetClient":
         return await self.clients.tailnet(self, name)

@@ -15,6 +15,7 @@ from fantail_reconciler.kinds import (
     recorder,
     service,
     tailnet,
+    tenantpolicy,
 )
 from fantail_reconciler.tasks import (
     abandoned_claims,
@@ -38,6 +39,7 @@ _MODULES = {
     "Recorder": recorder,
     "Service": service,
     "Tailnet": tailnet,
+    "TenantPolicy": tenantpolicy,
     # Tasks, whose keys are in `fantail_kinds.tasks`.
     "AbandonedClaims": abandoned_claims,
     "Audit": audit,
@@ -59,4 +61,7 @@ _UPKEEP: dict[str, Upkeep] = {
     "Service": service.plan_while_suspended,
 }
 
-CONTROLLERS = {kind: guarded(bare, _UPKEEP.get(kind)) if kind in RESOURCES else bare for kind, bare in _BARE.items()}
+CONTROLLERS = {
+    kind: guarded(bare, _UPKEEP.get(kind), tenantpolicy.judge) if kind in RESOURCES else bare
+    for kind, bare in _BARE.items()
+}

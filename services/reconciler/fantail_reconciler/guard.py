@@ -1,6 +1,9 @@
-"""Stands before every kind's controller, which never plans for an object that is unreadable, absent or suspended."""
+"""Stands before every kind's controller, which never plans for an object that is unreadable, absent or suspended.
 
-from collections.abc import Callable
+It also has a tenant's object judged, so that no kind has to know of policies.
+"""
+
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from fantail.evidence import Orphaned
@@ -11,7 +14,9 @@ from fantail.problems import Problem
 from fantail.steps import AssertUnchanged, Delete
 from fantail_kinds import annotations, queries, requests
 from fantail_kinds.registry import RESOURCES
+from fantail_kinds.summaries import POLICIES_IN_FORCE
 from fantail_reconciler import children, orphans
+from fantail_reconciler.admission import Admission
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.requests import recheck, rotation, suspension
 
@@ -43,17 +48,28 @@ class Admitted(NamedTuple):
     rotating: rotation.Rotating | None = None
 
 
-Snapshot = Unknown | Faulty | Absent | Suspended | Admitted
+Situation = Unknown | Faulty | Absent | Suspended | Admitted
 Upkeep = Callable[[Plan, Any], None]  # What a kind goes on doing while it is suspended.
+Judge = Callable[[RunContext, Key, Object], Awaitable[Admission]]
 
 
-def guarded(controller: Controller[RunContext], upkeep: Upkeep | None) -> Controller[RunContext]:
+class Snapshot(NamedTuple):
+    situation: Situation
+    admission: Admission
+
+
+def guarded(controller: Controller[RunContext], upkeep: Upkeep | None, judge: Judge) -> Controller[RunContext]:
     async def observe(context: RunContext, key: Key) -> Snapshot:
-        if hindrance := await _hindrance(context, key):
-            return hindrance
-        subject, has_children = await context.get(key), RESOURCES[key.kind].child_labels is not None
+        hindrance, subject = await _hindrance(context, key), await context.get(key)
         if subject is None or is_deleting(subject):
-            return Admitted(await controller.observe(context, key), [])
+            return Snapshot(hindrance or Admitted(await controller.observe(context, key), []), context.admission)
+        context.admission = await judge(context, key, subject)
+        if context.admission.eviction:  # No fault and no suspension is a shelter.
+            return Snapshot(Admitted(await controller.observe(context, key), []), context.admission)
+        return Snapshot(hindrance or await observe_living(context, key, subject), context.admission)
+
+    async def observe_living(context: RunContext, key: Key, subject: Object) -> Suspended | Admitted:
+        has_children = RESOURCES[key.kind].child_labels is not None
         holdings = await children.holdings(context, key) if has_children else []
         if has_children and requests.is_suspended(subject):  # Any other kind only judges itself, and goes on.
             return Suspended(subject, holdings, await controller.observe(context, key) if upkeep else None)
@@ -64,7 +80,7 @@ def guarded(controller: Controller[RunContext], upkeep: Upkeep | None) -> Contro
             await rotation.observe(context, key, subject),
         )
 
-    def plan(seen: Snapshot) -> Plan:
+    def plan_for(seen: Situation) -> Plan:
         match seen:
             case Unknown():
                 return Plan()
@@ -81,7 +97,7 @@ def guarded(controller: Controller[RunContext], upkeep: Upkeep | None) -> Contro
             case Admitted():
                 return _complete(controller.plan(seen.snapshot), seen)
 
-    return Controller(observe, plan)
+    return Controller(observe, lambda seen: seen.admission.complete(plan_for(seen.situation)))
 
 
 def _complete(plan: Plan, seen: Admitted) -> Plan:
@@ -98,7 +114,8 @@ def _complete(plan: Plan, seen: Admitted) -> Plan:
 
 async def _hindrance(context: RunContext, key: Key) -> Unknown | Faulty | Absent | None:
     has_children = RESOURCES[key.kind].child_labels is not None
-    await context.prefetch(named(key), *(children.first_reads(key) if has_children else []))
+    policies = [POLICIES_IN_FORCE] if RESOURCES[key.kind].uses else []
+    await context.prefetch(named(key), *policies, *(children.first_reads(key) if has_children else []))
     if subject := await context.get(key):
         is_stub = "spec" not in subject and not is_deleting(subject)
         fault = await context.first(queries.fault_of(key)) if is_stub else None

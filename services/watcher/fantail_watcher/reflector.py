@@ -4,7 +4,7 @@ import math
 import random
 import time
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import anyio
 
@@ -97,18 +97,28 @@ class Reflector:
         except KubeError as error:
             if error.status in (404, 504):  # The CRD went, or etcd was restored to an older state.
                 self._relist_at = -math.inf
-            self._fail(error)
-            return error
+            cause = await self._cause_of(error)
+            self._fail(cause)
+            return cause
         return None
+
+    async def _cause_of(self, error: KubeError) -> KubeError:
+        """Rights are checked first, so a kind that does not even exist is refused to an account without them."""
+        if error.status == 403 and self.source.is_optional:
+            with suppress(KubeError):
+                if not await self._kube.serves(self.source.kind):
+                    return NotFound(f"the cluster does not serve {self.source.kind}", 404)
+        return error
 
     async def list_all(self) -> None:
         """One list, for a command. Only an optional kind that is not served is no error."""
         try:
             await self._list()
-        except NotFound as error:
-            if not self.source.is_optional:
+        except KubeError as error:
+            cause = await self._cause_of(error)
+            if not (self.source.is_optional and isinstance(cause, NotFound)):
                 raise
-            self._fail(error)
+            self._fail(cause)
 
     async def _list(self) -> None:
         kind, gone, version = self.source.kind, set(self._uids), ""

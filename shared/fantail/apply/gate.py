@@ -17,6 +17,7 @@ from fantail.evidence import (
     Abandoned,
     Deleted,
     Edited,
+    Evicted,
     Evidence,
     Explained,
     KeyExpired,
@@ -114,7 +115,7 @@ class Gate:
             case Deleted(parent):
                 live = await self._kube.get(key_of(parent))
                 return is_deleting(parent) and (live is None or (uid_of(live) == uid_of(parent) and is_deleting(live)))
-            case Edited(parent) | Unwanted(parent):
+            case Edited(parent) | Evicted(parent) | Unwanted(parent):
                 await self._writer.assert_unchanged(key_of(parent), parent)
                 return True
             case Removed(key, uid):

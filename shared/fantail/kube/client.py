@@ -56,6 +56,15 @@ class Kube:
             return await self.request("GET", key)
         return None
 
+    async def serves(self, kind: str) -> bool:
+        """Any account may ask that."""
+        plural = self._resources[kind].plural
+        path = self.path_of(Key(kind, "", "")).removesuffix(f"/{plural}")
+        with suppress(NotFound):
+            served = await self.request("GET", Key(kind, "", ""), path=path)
+            return any(resource["name"] == plural for resource in served.get("resources") or [])
+        return False
+
     async def create(self, obj: Object, **params: str) -> Object:
         key = key_of(obj)
         return await self.request("POST", key, obj, path=self.path_of(key._replace(name="")), params=params)

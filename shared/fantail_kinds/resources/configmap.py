@@ -7,7 +7,7 @@ from fantail.settings import ProxySettings
 from fantail_kinds import claims, group_configs, queries, records, tasks
 from fantail_kinds.claims import NameClaim, StoredClaim
 from fantail_kinds.declaration import WATCH_PROXIES, WRITE_CHILDREN, Resource, Right, Watch
-from fantail_kinds.indexing import as_child, strip, with_change
+from fantail_kinds.indexing import as_child, breach_parts, strip, with_change
 from fantail_kinds.views import EGRESS_FILE, FORWARD_FILE, SERVE_FILE, EgressEntry, IngressEntry
 from fantail_kinds.volumes import fingerprint
 
@@ -55,7 +55,7 @@ def _claim_in(config_map: Object, settings: ProxySettings) -> NameClaim | None:
 def _index_claim(stored: StoredClaim, claim: NameClaim) -> Projection:
     by_name = queries.claim(namespace_of(stored.obj), claim.name)
     lists = (queries.claims_of(claim.owner), queries.claims_on(claim.group), queries.claims_in(claim.tailnet))
-    parts = {WHOLE: part(stored, by_name, queries.CLAIMS, *lists)}
+    parts = {WHOLE: part(stored, by_name, queries.CLAIMS, *lists)} | breach_parts(stored.obj, claim.owner)
     if claim.tailnet:
         parts["tailnet"] = part(claim.owner, queries.users_of(claim.tailnet))
     return Projection(parts, wakes=(claim.owner,))

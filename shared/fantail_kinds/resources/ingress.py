@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from fantail import well_known
 from fantail.index import WHOLE, Projection, Stored, named, part
 from fantail.objects import Key, Object, annotations_of, created_at, dig, is_deleting, key_of, namespace_of
-from fantail.problems import Field, Problem, invalid
+from fantail.problems import Field, Problem, annotation_field, invalid
 from fantail.settings import ProxySettings
 from fantail_kinds import annotations, intent, members, options, requests
 from fantail_kinds.declaration import STANDALONE_SECRETS, WATCH_EVERYWHERE, ParentLabels, Resource
 from fantail_kinds.exposure import Exposure, Member, Path, Serve
 from fantail_kinds.indexing import identity, strip
 from fantail_kinds.intent import Exposed
+from fantail_kinds.uses import FUNNEL, Asked
 
 LEGACY_CLASS = "kubernetes.io/ingress.class"
 HOSTNAME_FIELD = ("spec", "tls", 0, "hosts", 0)
@@ -58,8 +59,18 @@ def exposure_of(ingress: Object, asked: Exposed | None, settings: ProxySettings)
         return None
     if requests.is_suspended(ingress) or group_problems(ingress, settings):
         return None
-    tags = intent.tags_of(ingress, settings)
-    return Exposure(key_of(ingress), created_at(ingress), asked.group, asked.hostname, tags, traffic_of(ingress))
+    key, tags, is_default = key_of(ingress), intent.tags_of(ingress, settings), not intent.named_tags(ingress)
+    return Exposure(key, created_at(ingress), asked.group, asked.hostname, tags, is_default, traffic_of(ingress))
+
+
+def uses_of(ingress: Object, settings: ProxySettings) -> Asked:
+    asked = intent_of(ingress, settings)
+    if asked is None:
+        return {}
+    found = intent.named_uses(ingress, asked, HOSTNAME_FIELD, settings)
+    if intent.is_on(ingress, intent.FUNNEL) and not asked.group:  # A group cannot serve it.
+        found[FUNNEL] = annotation_field(intent.FUNNEL)
+    return found
 
 
 def _tls_host(ingress: Object) -> str:
@@ -116,6 +127,9 @@ def index(ingress: Object, _parent: Key | None, settings: ProxySettings) -> Proj
         return Projection({WHOLE: part(Stored(identity(ingress)), named(key))})
     parts = members.ingress_group_parts(member_of(ingress, asked), exposure_of(ingress, asked, settings))
     parts |= members.unserved_parts(ingress, asked)
+    if asked and not asked.group:
+        is_valid = not standalone_problems(ingress, settings)
+        parts |= members.proxy_asker_parts(ingress, uses_of(ingress, settings), is_valid=is_valid)
     return Projection({WHOLE: part(Stored(strip(ingress, "spec", "status")), named(key)), **parts}, wakes=(key,))
 
 
@@ -134,4 +148,5 @@ RESOURCE = Resource(
         "ingress", has_namespace=True, metrics_types=("ingress_resource",), secret_names=STANDALONE_SECRETS
     ),
     references=intent.references,
+    uses=uses_of,
 )

@@ -24,7 +24,6 @@ RESOURCES = (
     _child("RoleBinding", "rolebindings", "rbac.authorization.k8s.io/v1"),
     _child("ServiceAccount", "serviceaccounts", "v1"),
     _child("ServiceMonitor", "servicemonitors", "monitoring.coreos.com/v1", is_optional=True),
-    Resource(kind="Namespace", plural="namespaces", api_version="v1", namespaced=False),
     Resource(
         kind="Lease",
         plural="leases",

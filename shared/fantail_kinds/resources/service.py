@@ -5,9 +5,9 @@ import re
 from fantail import validation, well_known
 from fantail.index import WHOLE, Part, Projection, Stored, named, named_as, part
 from fantail.objects import Key, Object, annotations_of, created_at, dig, finalizers_of, is_deleting, key_of, labels_of
-from fantail.problems import Problem, annotation_field, invalid
+from fantail.problems import Field, Problem, annotation_field, invalid
 from fantail.settings import DEFAULT_LOGIN_SERVER, ProxySettings
-from fantail_kinds import annotations, intent, members, options, queries, requests
+from fantail_kinds import annotations, intent, members, options, queries, requests, uses
 from fantail_kinds.declaration import (
     STANDALONE_SECRETS,
     WATCH_EVERYWHERE,
@@ -17,8 +17,9 @@ from fantail_kinds.declaration import (
     Right,
 )
 from fantail_kinds.exposure import EgressRequest, Exposure, Forward, Member
-from fantail_kinds.indexing import as_child, identity, strip
+from fantail_kinds.indexing import as_child, breach_parts, identity, strip
 from fantail_kinds.intent import Egress, Exposed, Intent
+from fantail_kinds.uses import Asked, Grant, ProxyHolder
 from fantail_kinds.views import Backend, BackendPort, EgressRoute, EgressTarget, NodePorts, Port
 
 HEALTH_PORT_NAME = "tailscale-health-check"
@@ -57,6 +58,11 @@ def target_of(service: Object) -> EgressTarget:
     return EgressTarget(address, annotations.get(intent.TARGET_NAME, ""))
 
 
+def target_field(service: Object) -> Field:
+    names = (intent.TARGET_IP, intent.LEGACY_TARGET_IP, intent.TARGET_NAME)
+    return annotation_field(next(name for name in names if annotations_of(service).get(name)))
+
+
 def ports_of(service: Object) -> list[Port]:
     return [Port(port["protocol"], port["port"]) for port in service["spec"].get("ports") or []]
 
@@ -78,8 +84,20 @@ def exposure_of(service: Object, asked: Intent, settings: ProxySettings) -> Expo
         return None
     if requests.is_suspended(service) or group_ingress_problems(service, settings):
         return None
-    key, tags = key_of(service), intent.tags_of(service, settings)
-    return Exposure(key, created_at(service), asked.group, asked.hostname, tags, Forward(key))
+    key, tags, is_default = key_of(service), intent.tags_of(service, settings), not intent.named_tags(service)
+    return Exposure(key, created_at(service), asked.group, asked.hostname, tags, is_default, Forward(key))
+
+
+def uses_of(service: Object, settings: ProxySettings) -> Asked:
+    asked = intent_of(service, settings)
+    if not isinstance(asked, Egress):
+        return intent.named_uses(service, asked, HOSTNAME_FIELD, settings) if asked else {}
+    target = target_of(service)
+    reached = dict.fromkeys(uses.targets(target), target_field(service))
+    if asked.group:
+        on_group = uses.of_egress_member(asked.group, target, ports_of(service))
+        return dict.fromkeys(on_group, intent.GROUP_FIELD) | reached
+    return intent.named_uses(service, asked, HOSTNAME_FIELD, settings) | reached
 
 
 # Validation
@@ -157,6 +175,9 @@ def index(service: Object, parent: Key | None, settings: ProxySettings) -> Proje
     parts[WHOLE] = part(Stored(strip(service, "spec", "status")), named(key))
     parts |= members.ingress_group_parts(member_of(service, asked), exposure_of(service, asked, settings))
     parts |= members.unserved_parts(service, asked)
+    if asked and not asked.group:
+        is_valid = not standalone_problems(service, settings)
+        parts |= members.proxy_asker_parts(service, uses_of(service, settings), is_valid=is_valid)
     if isinstance(asked, Egress) and asked.group and _may_have_ports(service, settings):
         request = EgressRequest(key, created_at(service), target_of(service), ports_of(service))
         parts["egress"] = part(request, queries.egress_requests(asked.group))
@@ -200,7 +221,10 @@ def _index_proxy_service(service: Object, parent: Key, parts: dict[str, Part]) -
             if isinstance(port.get("targetPort"), int)
         ]
         parts["route"] = part(EgressRoute(key_of(service).name, parent, pod_ports), queries.egress_routes(group))
-    return as_child(strip(service, "spec", "status"), parent, *for_dns, **parts)
+    if parent.namespace and uses.is_proxy_service(service):
+        grant = well_known.read_record(service, well_known.GRANTED, Grant) or Grant()
+        parts["holder"] = part(ProxyHolder(parent, grant.is_reservation), queries.proxy_holders(parent.namespace))
+    return as_child(strip(service, "spec", "status"), parent, *for_dns, **parts, **breach_parts(service, parent))
 
 
 RESOURCE = Resource(
@@ -222,5 +246,6 @@ RESOURCE = Resource(
         "svc", has_namespace=True, metrics_types=("ingress_service", "egress_service"), secret_names=STANDALONE_SECRETS
     ),
     references=intent.references,
+    uses=uses_of,
     users_spec=users_spec,
 )

@@ -10,6 +10,7 @@ from fantail_kinds.indexing import as_child, identity, strip
 from fantail_kinds.views import GivenTarget
 
 TARGET_FQDN = well_known.TARGET_PREFIX + "ts-tailnet-target-fqdn"
+TARGET_IP = well_known.TARGET_PREFIX + "ts-tailnet-target-ip"
 FORWARDING_WITHOUT_SYSCTL = (
     "echo 1 > /proc/sys/net/ipv4/ip_forward && "
     "if [ -e /proc/sys/net/ipv6/conf/all/forwarding ]; then echo 1 > /proc/sys/net/ipv6/conf/all/forwarding; fi"

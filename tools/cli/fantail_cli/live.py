@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 import aiohttp
@@ -23,6 +23,7 @@ from fantail_cli.offline import OfflineCluster
 from fantail_cli.tailnets import ReadOnlyClients
 from fantail_kinds import queries
 from fantail_kinds.registry import RECONCILED, RESOURCES
+from fantail_kinds.summaries import POLICIES_IN_FORCE
 from fantail_kinds.watching import ListWatch, list_watches
 from fantail_watcher.reflector import Reflector
 
@@ -65,13 +66,18 @@ class Cluster:
         self.changed.set()
 
     async def read(self, *, ask_tailnets: bool = False) -> None:
-        async with anyio.create_task_group() as tasks:
-            for reflector in self.reflectors:
-                tasks.start_soon(reflector.list_all)
+        await self._list(one for one in self.reflectors if one.source.kind != "Namespace")
+        if self.offline.cache.find(POLICIES_IN_FORCE):  # Without one, an account need not see namespaces.
+            await self._list(one for one in self.reflectors if one.source.kind == "Namespace")
         if not self.holder:
             await self.offline.assume_identity()
         if ask_tailnets:
             self.offline.clients = ReadOnlyClients(self, self._http)
+
+    async def _list(self, reflectors: Iterable[Reflector]) -> None:
+        async with anyio.create_task_group() as tasks:
+            for reflector in reflectors:
+                tasks.start_soon(reflector.list_all)
 
     async def read_what_is_allowed(self, namespace: str, *, ask_tailnets: bool = False) -> None:
         """Everything or, failing that, the users' objects of one namespace. The empty one is all."""

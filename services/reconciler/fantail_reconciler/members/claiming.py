@@ -30,7 +30,7 @@ def join_group(plan: Plan, seen: Membership, proxy: standalone.Standalone) -> Pr
     if exposure is None or wanted is None:
         raise ValueError("no name is asked for")
     claim = wanted.claim or NameClaim(seen.key, exposure.group, wanted.name.tailnet, exposure.hostname)
-    claim = msgspec.structs.replace(claim, group=exposure.group, withdrawn=0)
+    claim = _granted(claim, exposure)
     plan.add_finalizer(seen.request.finalizer)
     if proxy.exists:  # Its device may have the name. The claim keeps others from it meanwhile.
         plan.steps.append(wanted.write(claim))
@@ -53,7 +53,8 @@ def plan_while_blocked(plan: Plan, seen: Membership) -> None:
         state, successor = seen.handover
         hostname = state.claim.hostname if state.claim else successor.hostname
         plan.assert_subject_unchanged(seen.key)
-        plan.steps.append(state.write(NameClaim(successor.owner, successor.group, state.name.tailnet, hostname)))
+        claim = NameClaim(successor.owner, successor.group, state.name.tailnet, hostname)
+        plan.steps.append(state.write(_granted(claim, successor)))
 
 
 def leave_group(plan: Plan, seen: Membership) -> Problem | None:
@@ -88,6 +89,12 @@ def finish_import(plan: Plan, seen: Membership) -> None:
         plan.retry = True
     elif not _awaiting_handover(seen):  # Until then the record is all that ties it to those names.
         plan.patch({"metadata": {"annotations": {well_known.APPLIED: None}}})
+
+
+def _granted(claim: NameClaim, exposure: Exposure) -> NameClaim:
+    return msgspec.structs.replace(
+        claim, group=exposure.group, tags=exposure.tags, has_default_tags=exposure.has_default_tags, withdrawn=0
+    )
 
 
 def _against_tailnet(

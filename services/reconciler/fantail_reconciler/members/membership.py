@@ -3,15 +3,17 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 from fantail import validation
 from fantail.objects import Key, Object
 from fantail.problems import Field, Problem, invalid, joined, waiting
 from fantail.settings import ProxySettings
-from fantail_kinds import queries, tasks
+from fantail_kinds import queries, tasks, uses
 from fantail_kinds.claims import NameClaim, ServiceName, digest_of
 from fantail_kinds.exposure import Exposure, Member
 from fantail_kinds.summaries import TwoAskers
-from fantail_reconciler import absence, access, addresses, approvals, identity
+from fantail_reconciler import absence, access, addresses, admission, approvals, identity
 from fantail_reconciler.children import Children
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.members import certificates, claims, forwarding, groups, limits, owners
@@ -89,6 +91,7 @@ class Membership:
 
 
 async def observe(context: RunContext, children: Children, request: Request) -> Membership:
+    request = _as_admitted(request, context.admission)
     seen = Membership(request, children, context.settings, context.now)
     own_claims = [stored.claim for stored in await context.find(queries.claims_of(seen.key)) if stored.claim]
     if request.member or own_claims:
@@ -102,12 +105,23 @@ async def observe(context: RunContext, children: Children, request: Request) -> 
                 lookup = await _look_up(context, seen, state.claim)
                 release = await claims.observe_release(context, state, lookup)
                 lingers = await claims.lingering(context, state.claim) if certificates.secrets(children) else 0.0
+                if context.admission.eviction and state.entries:  # It still asks, so its entry would restore the claim.
+                    lingers = claims.WITHDRAWAL_SECONDS
                 seen.releases.append(release._replace(lingers=lingers))
     gets_certificate = seen.key.kind == "Ingress" and not seen.obstacle
     await certificates.adopt(context, children, seen.domain if gets_certificate else "")
     if gets_certificate and seen.wanted:
         seen.obstacle = children.name_conflict()
     return seen
+
+
+def _as_admitted(request: Request, given: admission.Admission) -> Request:
+    if request.exposure is None:
+        return request
+    if given.refusal:
+        return request._replace(exposure=None, problems=(given.refusal,))
+    exposure = msgspec.structs.replace(request.exposure, tags=given.tags_or(request.exposure.tags))
+    return request._replace(exposure=exposure)
 
 
 async def _observe_names(context: RunContext, seen: Membership, own_claims: list[NameClaim]) -> None:
@@ -151,7 +165,7 @@ async def _import_unserved(context: RunContext, seen: Membership) -> None:
     """An earlier operator's member may hold a name that no entry shows, as when its group has gone.
 
     It is believed only for a Tailscale Service of this cluster that nobody else holds or asks for.
-    It could have had such a name by asking.
+    It could have had such a name by asking, unless a policy forbids that.
     """
     member = seen.request.member
     if member is None or seen.held or not (member.record or member.has_finalizer):
@@ -159,6 +173,9 @@ async def _import_unserved(context: RunContext, seen: Membership) -> None:
     if said := await _said_to_hold(context, member):
         claim, state = said[0], seen.names[said[0].name]
         if state.claim or set(await context.find(TwoAskers(claim.hostname).query())) - {seen.key}:
+            return
+        name = [uses.hostname(claim.hostname)]
+        if not member.is_leaving and (await admission.rules_for(context, seen.key.namespace, name)).violations(name):
             return
         if (await access.observe(context, claim.tailnet)).absence == absence.DOES_NOT_EXIST:
             return
@@ -234,7 +251,8 @@ async def _find_handover(context: RunContext, seen: Membership, rival: Key) -> H
     holder: Key | None = rival
     while seen.held and holder and holder not in visited:
         visited.add(holder)
-        exposure = await context.first(queries.exposure_of(holder))
+        asked = await context.first(queries.exposure_of(holder))
+        exposure = await admission.as_admitted(context, asked) if asked else None
         spec = await groups.spec_of(context, exposure.group) if exposure else None
         if exposure is None or spec is None or spec.type != "ingress":
             return None

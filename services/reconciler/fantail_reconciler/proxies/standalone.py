@@ -9,9 +9,12 @@ from fantail.objects import Key, Object, dig, digest, is_deleting, labels_of, no
 from fantail.plan import Plan
 from fantail.problems import Field, Problem, most_pressing, waiting
 from fantail.proxy_secrets import tailscaled_config
+from fantail.steps import Ensure
 from fantail.tailnet.model import label_of
 from fantail_kinds.configure import Configured
 from fantail_kinds.parents import child_labels, stem_of
+from fantail_kinds.uses import Grant
+from fantail_reconciler.admission import Admission, Place
 from fantail_reconciler.children import Children
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.proxies import (
@@ -65,6 +68,7 @@ class Standalone(NamedTuple):
     proxy_class: classes.ChosenClass = classes.ChosenClass()
     configured: Configured | None = _NO_ENDPOINTS  # None while k8s-proxy-config is needed and does not answer.
     lack_of_privilege: Problem | None = None
+    admission: Admission = Admission()
 
     @property
     def all_sets(self) -> list[ProxySet]:
@@ -82,6 +86,8 @@ class Standalone(NamedTuple):
         return {label_of(replica.fqdn) or replica.configured_hostname() for replica in replicas} - {""}
 
     def obstacle(self, replicas: int = 1) -> Problem | None:
+        if self.admission.refusal:
+            return self.admission.refusal
         unreachable = self.configured.problem if self.configured else endpoints.UNANSWERED
         return self.proxy_class.problem or self.lack_of_privilege or self.proxies.obstacle(replicas) or unreachable
 
@@ -120,10 +126,11 @@ async def observe(
     names = [headless, *metrics.names(main.name, chosen.spec.metrics), *safe_rollouts.names(main, chosen)]
     await main.observe(context, replicas, *names, *endpoints.names(main, replicas if is_direct else 0))
     lack_of_privilege = restricted.refusal(chosen, kernel_work)
-    if lack_of_privilege or not is_direct:
-        return Standalone(main, leftovers, chosen, lack_of_privilege=lack_of_privilege)
+    seen = Standalone(main, leftovers, chosen, lack_of_privilege=lack_of_privilege, admission=context.admission)
+    if lack_of_privilege or context.admission.refusal or not is_direct:
+        return seen
     configured = await context.clients.configure(await endpoints.request(context, main, replicas, chosen))
-    return Standalone(main, leftovers, chosen, configured or endpoints.as_they_are(main, replicas))
+    return seen._replace(configured=configured or endpoints.as_they_are(main, replicas))
 
 
 def _by_stateful_set(children: Children) -> list[tuple[str, Children]]:
@@ -151,19 +158,19 @@ def build(plan: Plan, seen: Standalone, parent: Object, spec: ProxySpec) -> Prob
     proxies, children = seen.proxies, seen.proxies.children
     if proxies.stateful_set and is_deleting(proxies.stateful_set):
         return waiting(f"waiting for the old StatefulSet {children.namespace}/{proxies.name} to go")
+    if seen.admission.place is not Place.SURE:
+        return _reserve(plan, seen, parent, spec)
     plan.expects_news = not children.found  # The StatefulSet controller gives a new one its status.
     has_endpoints = seen.configured is not _NO_ENDPOINTS
     plan.warn(*ignored.of_standalone(seen.proxy_class, has_listeners=spec.has_listeners, has_endpoints=has_endpoints))
     plan.warn(*hostnames.unusable(spec.hostnames))
-    # A parent that was replaced has a new UID, but the selector cannot change.
-    selector = {"app": dig(proxies.stateful_set, "spec", "selector", "matchLabels", "app") or uid_of(parent)}
-    headless = {"clusterIP": "None", "ipFamilyPolicy": "PreferDualStack", "selector": selector}
-    plan.steps.append(children.ensure(children.new("Service", proxies.name, spec=headless)))
+    selector, tags = _selector(proxies, parent), seen.admission.tags_or(spec.tags)
+    plan.steps.append(_ensure_headless(proxies, selector, seen.admission.grant))
     devices.record(plan, proxies)
     replicas = proxies.replicas(len(spec.hostnames))
     endpoints.provide(plan, proxies, len(replicas), seen.proxy_class, seen.configured or _NO_ENDPOINTS)
     for replica in replicas:
-        keys.write_config(plan, proxies, replica, _secret(plan, seen, replica, spec), spec.tags)
+        keys.write_config(plan, proxies, replica, _secret(plan, seen, replica, spec), tags)
     readiness = safe_rollouts.Readiness(forwards_probes=not spec.has_listeners)
     stateful_sets.deploy(plan, proxies, _stateful_set(seen, replicas, selector, spec), seen.proxy_class, readiness)
     plan.aside(*metrics.steps(children, proxies.name, seen.proxy_class.spec.metrics if spec.has_listeners else None))
@@ -171,6 +178,30 @@ def build(plan: Plan, seen: Standalone, parent: Object, spec: ProxySpec) -> Prob
         devices.teardown(plan, replace(leftover, children=leftover.children.maybe_unedited("has a second proxy")))
     down = [replica for replica in replicas if not replica.is_running]
     return proxies.waiting_for(down) or endpoints.waiting_for(proxies, seen.configured)
+
+
+def _reserve(plan: Plan, seen: Standalone, parent: Object, spec: ProxySpec) -> Problem:
+    reserving = _ensure_headless(seen.proxies, _selector(seen.proxies, parent), Grant(is_reservation=True))
+    later = Plan(subject=plan.subject)
+    build(later, seen._replace(admission=seen.admission._replace(place=Place.SURE)), parent, spec)
+    plan.steps.append(reserving)
+    plan.deferred += later.all_steps[1:]  # The first is that Service again.
+    plan.warn(*later.warnings)
+    plan.report_later = True
+    return waiting("taking a place in its namespace's quota of proxies")
+
+
+def _selector(proxies: ProxySet, parent: Object) -> dict[str, str]:
+    """A parent that was replaced has a new UID, but the selector cannot change."""
+    return {"app": dig(proxies.stateful_set, "spec", "selector", "matchLabels", "app") or uid_of(parent)}
+
+
+def _ensure_headless(proxies: ProxySet, selector: dict[str, str], grant: Grant | None) -> Ensure:
+    spec = {"clusterIP": "None", "ipFamilyPolicy": "PreferDualStack", "selector": selector}
+    service = proxies.children.new("Service", proxies.name, spec=spec)
+    if grant:
+        service["metadata"]["annotations"][well_known.GRANTED] = to_json(grant)
+    return proxies.children.ensure(service)
 
 
 def teardown(plan: Plan, seen: Standalone) -> Problem | None:

@@ -12,7 +12,7 @@ __all__ = ["observe", "plan", "plan_while_suspended"]
 
 def plan(seen: Snapshot) -> Plan:
     plan = Plan(subject=seen.ingress)
-    if seen.ingress and not is_deleting(seen.ingress):
+    if seen.ingress and not is_deleting(seen.ingress) and not seen.admission.eviction:
         plan.revision = editions.revision_of(seen.ingress) if seen.intent else ""
         plan.warn(*ignored.while_unclaimed(seen.ingress, seen.settings))
     if seen.ingress and seen.intent:

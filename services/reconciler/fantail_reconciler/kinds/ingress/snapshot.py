@@ -9,6 +9,7 @@ from fantail_kinds import group_configs, queries
 from fantail_kinds.intent import FORWARD_CLUSTER_TRAFFIC, Exposed, class_field, class_of, is_on
 from fantail_kinds.resources import ingress as declared
 from fantail_reconciler import serve
+from fantail_reconciler.admission import Admission
 from fantail_reconciler.children import observe_parent
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.members import membership
@@ -23,11 +24,13 @@ class Snapshot(NamedTuple):
     membership: membership.Membership
     backends: serve.Backends
     live_ips: set[str]  # Of those that its own proxy leads to, the ones that Services of its namespace still have.
+    admission: Admission
 
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
     ingress, children = await observe_parent(context, key)
-    intent = declared.intent_of(ingress, context.settings) if ingress and not is_deleting(ingress) else None
+    is_leaving = ingress is None or is_deleting(ingress) or context.admission.eviction
+    intent = declared.intent_of(ingress, context.settings) if ingress and not is_leaving else None
     if intent is None:  # The setting may have changed, and not the Ingress.
         children = children.maybe_unedited("is not of the operator's ingress class")
     if ingress and intent and not intent.group:
@@ -55,6 +58,7 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
         await membership.observe(context, children, _request(ingress, intent, proxy, context.settings)),
         await serve.observe_backends(context, services),
         live_ips={address for backend in neighbours for address in backend.cluster_ips},
+        admission=context.admission,
     )
 
 

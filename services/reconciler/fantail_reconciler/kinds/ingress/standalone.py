@@ -20,7 +20,8 @@ OWN_DOMAIN = "${TS_CERT_DOMAIN}"  # The proxy fills it in.
 
 
 def plan(plan: Plan, seen: Snapshot, ingress: Object) -> Plan:
-    plan.add_finalizer(well_known.FINALIZER)
+    if seen.proxy.exists or not seen.admission.refusal:
+        plan.add_finalizer(well_known.FINALIZER)
     if problems := declared.standalone_problems(ingress, seen.settings):
         plan_while_blocked(plan, seen)
         return plan.not_ready(joined(problems), INVALID)

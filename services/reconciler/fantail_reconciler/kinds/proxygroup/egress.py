@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from fantail.objects import Object, digest
 from fantail.view import View
-from fantail_kinds import queries
+from fantail_kinds import queries, uses
 from fantail_kinds.exposure import EgressRequest
+from fantail_kinds.summaries import POLICIES_IN_FORCE
 from fantail_kinds.views import EGRESS_FILE, EgressEntry, EgressRoute, Port
+from fantail_reconciler import admission
 from fantail_reconciler.kinds.proxygroup.shared_config import Entries, SharedConfig, rendered
 from fantail_reconciler.members import egress, limits
 from fantail_reconciler.proxies.proxy_set import ProxySet
@@ -31,8 +33,25 @@ async def observe(view: View, group: str) -> Members:
         queries.egress_routes(group),
         queries.egress_entries(group),
     )
-    await view.prefetch(requests, routes, entries)
-    return Members(await view.find(requests), await view.find(routes), await view.find(entries))
+    await view.prefetch(requests, routes, entries, POLICIES_IN_FORCE)
+    seen = Members(await view.find(requests), await view.find(routes), await view.find(entries))
+    return seen._replace(requests=await _admitted(view, group, seen)) if await view.find(POLICIES_IN_FORCE) else seen
+
+
+async def _admitted(view: View, group: str, seen: Members) -> list[EgressRequest]:
+    """A tenant can forge the finalizer that makes a request, so the group applies the policies too."""
+    namespaces = {request.owner.namespace for request in seen.requests}
+    await view.prefetch(*map(queries.namespace, namespaces))
+    rules = {namespace: await admission.rules_for(view, namespace) for namespace in namespaces}
+    members_by_route = {route.name: route.member for route in seen.routes}
+    given = {members_by_route.get(entry.route): entry.forwarding for entry in seen.entries}
+
+    def is_admitted(request: EgressRequest) -> bool:
+        asked, has = uses.of_egress_member(group, request.target, request.ports), given.get(request.owner)
+        has_it = has and set(asked) <= set(uses.of_egress_member(group, has.target, dict(has.pod_ports)))
+        return bool(has_it) or rules[request.owner.namespace].admits(asked)
+
+    return list(filter(is_admitted, seen.requests))
 
 
 def configure(seen: Members, proxies: ProxySet, config_map: Object | None) -> SharedConfig:

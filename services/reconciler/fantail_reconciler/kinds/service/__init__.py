@@ -1,6 +1,6 @@
 """Service: exposed or egress, with a proxy of its own or on a group. One key sees all four, so a move is one plan."""
 
-from fantail.conditions import Event, Status
+from fantail.conditions import Event, Status, condition_true
 from fantail.objects import is_deleting
 from fantail.plan import Plan
 from fantail.problems import invalid
@@ -12,12 +12,15 @@ from fantail_reconciler.members import claiming
 
 __all__ = ["observe", "plan", "plan_while_suspended"]
 
-CONDITIONS = (standalone.READY, *group_egress.CONDITIONS, *group_ingress.CONDITIONS)
+IN_BREACH = "TailscalePolicyBreached"
+CONDITIONS = (IN_BREACH, standalone.READY, *group_egress.CONDITIONS, *group_ingress.CONDITIONS)
 
 
 def plan(seen: Snapshot) -> Plan:
     plan = Plan(subject=seen.service, status=Status(drops=CONDITIONS))
-    if seen.service and not is_deleting(seen.service):
+    if breach := seen.admission.breach:
+        plan.report(condition_true(IN_BREACH, breach.reason, breach.message))
+    if seen.service and not _is_leaving(seen):
         plan.warn(*ignored.problems(seen.service, seen.intent), *seen.lack_of_record)
         plan.revision = editions.revision_of(seen.service) if seen.intent else ""
     if seen.service and seen.intent:
@@ -44,13 +47,17 @@ def plan_while_suspended(plan: Plan, seen: Snapshot) -> None:
     claiming.finish_import(plan, seen.membership)
 
 
+def _is_leaving(seen: Snapshot) -> bool:
+    return seen.service is None or is_deleting(seen.service) or seen.admission.eviction is not None
+
+
 def _withdraw(plan: Plan, seen: Snapshot) -> None:
     plan.condition = standalone.READY
     plan.on_failure(standalone.FAILED, "failed to clean up: ")
     routes.remove_others(plan, seen.children)
     if unfinished := claiming.withdraw(plan, seen.membership, seen.proxy):
         plan.not_ready(unfinished, standalone.PENDING)
-    elif seen.service and not is_deleting(seen.service) and intent.group_of(seen.service):
+    elif not _is_leaving(seen) and intent.group_of(seen.service):
         message = "it names a ProxyGroup, but is neither exposed nor has a tailnet target"
         plan.problem = invalid(message, intent.GROUP_FIELD, reason="NothingToServe")
         plan.events.append(Event.of(plan.problem))  # No condition, since it is in none of the four modes.

@@ -6,7 +6,7 @@ from fantail.objects import Object, digest, to_json
 from fantail.plan import Plan
 from fantail.problems import Problem, joined, missing, waiting
 from fantail_kinds.resources import service as declared
-from fantail_reconciler.kinds.service import reach, routes
+from fantail_reconciler.kinds.service import routes
 from fantail_reconciler.kinds.service.routes import Route
 from fantail_reconciler.kinds.service.snapshot import Snapshot
 from fantail_reconciler.members import claiming
@@ -24,12 +24,15 @@ def plan(plan: Plan, seen: Snapshot, service: Object) -> Plan:
     if route is None:
         raise ValueError("no route is asked for")
     stateful_sets.leave_rollout_queue(plan, seen.proxy.proxies)
-    mismatch = families.mismatch(route.group.replicas, [_valid_ip(service)], reach.target_field(service))
+    mismatch = families.mismatch(route.group.replicas, [_valid_ip(service)], declared.target_field(service))
     unroutable = _report_readiness(plan, route, dead_end=seen.lack_of_routes or mismatch)
     if problems := declared.group_egress_problems(service, seen.settings) + route.group.type_problems("egress"):
         plan.steps += routes.keep_up(seen.children, route)
         problem = joined(problems).prefixed("invalid Service: ").with_reason("INVALIDSERVICE")
         return plan.not_ready(problem, "EgressSvcInvalid", condition=VALID)
+    if refusal := seen.admission.refusal:
+        plan.steps += routes.keep_up(seen.children, route)
+        return plan.not_ready(refusal, "EgressSvcInvalid", condition=VALID)
     if absence := route.group.absence():
         plan.steps += routes.keep_up(seen.children, route)
         plan.report(Condition(VALID, "Unknown", "ProxyGroupNotReady", absence.message))

@@ -3,8 +3,8 @@
 from ipaddress import ip_address, ip_network
 
 from fantail import validation
-from fantail.objects import Object, annotations_of
-from fantail.problems import Field, Problem, annotation_field, missing, warning
+from fantail.objects import Object
+from fantail.problems import Problem, annotation_field, missing, warning
 from fantail.view import View
 from fantail_kinds import intent, queries
 from fantail_kinds.resources import service as declared
@@ -15,11 +15,6 @@ from fantail_reconciler.members import groups
 from fantail_reconciler.proxies import classes
 
 _TAILNET_RANGES = (ip_network("100.64.0.0/10"), ip_network("fd7a:115c:a1e0::/48"))
-
-
-def target_field(service: Object) -> Field:
-    names = (intent.TARGET_IP, intent.LEGACY_TARGET_IP, intent.TARGET_NAME)
-    return annotation_field(next(name for name in names if annotations_of(service).get(name)))
 
 
 async def lack_of_routes(view: View, service: Object, group: str) -> Problem | None:
@@ -39,7 +34,7 @@ async def lack_of_routes(view: View, service: Object, group: str) -> Problem | N
     whose = f"ProxyGroup {group}" if group else "its proxy"
     cause = f"only a subnet router leads to {target.ip or target.fqdn}, and {whose} does not accept routes"
     fix = f"give {whose} a ProxyClass with spec.tailscale.acceptRoutes: true"
-    return missing(f"{cause}; {fix}", target_field(service), reason="RoutesNotAccepted", fix=fix)
+    return missing(f"{cause}; {fix}", declared.target_field(service), reason="RoutesNotAccepted", fix=fix)
 
 
 async def lack_of_record(view: View, service: Object) -> list[Problem]:

@@ -9,6 +9,7 @@ from fantail.settings import ProxySettings
 from fantail_kinds import queries
 from fantail_kinds.intent import Egress, Exposed, Intent, class_field, class_of
 from fantail_kinds.resources import service as declared
+from fantail_reconciler.admission import Admission
 from fantail_reconciler.children import Children, observe_parent
 from fantail_reconciler.context import RunContext
 from fantail_reconciler.kinds.service import reach, routes
@@ -28,6 +29,7 @@ class Snapshot(NamedTuple):
     has_ready_endpoint: bool
     lack_of_routes: Problem | None  # These two concern an egress Service's target.
     lack_of_record: list[Problem]
+    admission: Admission
 
     def external_name(self, child: str) -> str:
         return f"{child}.{self.settings.namespace}.svc.{self.settings.cluster_domain}"
@@ -35,7 +37,8 @@ class Snapshot(NamedTuple):
 
 async def observe(context: RunContext, key: Key) -> Snapshot:
     service, children = await observe_parent(context, key)
-    intent = declared.intent_of(service, context.settings) if service and not is_deleting(service) else None
+    is_leaving = service is None or is_deleting(service) or context.admission.eviction
+    intent = declared.intent_of(service, context.settings) if service and not is_leaving else None
     if intent is None and _is_classless_balancer(service):  # The setting may have changed, and not the Service.
         children = children.maybe_unedited("names no load balancer class, and the operator is not the default")
     if service and intent and not intent.group:
@@ -69,6 +72,7 @@ async def observe(context: RunContext, key: Key) -> Snapshot:
         has_ready_endpoint=any(one.any_ready for one in endpoints),
         lack_of_routes=lack_of_routes,
         lack_of_record=lack_of_record,
+        admission=context.admission,
     )
 
 

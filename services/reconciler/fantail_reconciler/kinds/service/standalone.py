@@ -7,7 +7,7 @@ from fantail.problems import Problem, joined, warning
 from fantail.steps import Delete
 from fantail_kinds import intent
 from fantail_kinds.resources import service as declared
-from fantail_reconciler.kinds.service import reach, routes
+from fantail_reconciler.kinds.service import routes
 from fantail_reconciler.kinds.service.snapshot import Snapshot
 from fantail_reconciler.members import claiming
 from fantail_reconciler.proxies import families, standalone, stateful_sets
@@ -53,7 +53,7 @@ def _family_mismatch(seen: Snapshot, service: Object, is_exposed: bool) -> Probl
     replicas = seen.proxy.proxies.replicas(1)
     if is_exposed:
         return families.mismatch(replicas, [service["spec"].get("clusterIP", "")], ("spec", "ipFamilies"))
-    return families.mismatch(replicas, [declared.target_of(service).ip], reach.target_field(service))
+    return families.mismatch(replicas, [declared.target_of(service).ip], declared.target_field(service))
 
 
 def stop_if_misdirected(plan: Plan, seen: Snapshot, fix: str) -> None:

@@ -15,7 +15,7 @@ from fantail_cli.commands.doctor.results import Result, Results, describing, som
 from fantail_cli.installed import OFFICIAL, Deployed
 from fantail_cli.live import Cluster
 from fantail_cli.terminal import Output
-from fantail_kinds import GROUP, queries
+from fantail_kinds import queries
 from fantail_kinds.crds import definitions
 from fantail_kinds.registry import RESOURCES
 from fantail_kinds.schemas import Schema
@@ -41,14 +41,14 @@ def _fields(schema: Schema, path: str) -> Iterator[str]:
 
 
 async def crds(cluster: Cluster) -> Results:
-    missing, dated, has_later_fields = [], list[str](), False
+    missing, unused, dated, has_later_fields = list[str](), list[str](), list[str](), False
     for ours in definitions():
         name, kind = name_of(ours), ours["spec"]["names"]["kind"]
         path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}"
         try:
             theirs = await cluster.kube.request("GET", Key("CustomResourceDefinition", "", name), path=path)
         except NotFound:
-            missing.append(name)
+            (unused if RESOURCES[kind].is_optional else missing).append(name)
             continue
         wanted, found = (dig(one["spec"]["versions"][0], "schema", "openAPIV3Schema") or {} for one in (ours, theirs))
         needed, present = set(_fields(wanted, kind)), set(_fields(found, kind))
@@ -62,10 +62,11 @@ async def crds(cluster: Cluster) -> Results:
     if dated:
         yield Result("warning", f"the installed ones are older, and drop {some(dated)}", fix)
     off = [one for one in cluster.offline.cache.find(queries.KINDS_OFF) if RESOURCES[one.kind].crd]
-    if unserved := [one.kind for one in off if f"{RESOURCES[one.kind].plural}.{GROUP}" not in missing]:
+    if unserved := [one.kind for one in off if RESOURCES[one.kind].full_name not in missing + unused]:
         yield Result("failed", f"these are installed but not served, so they are off: {some(unserved)}", fix)
     if not (missing or dated or unserved):
-        yield Result("ok", f"all {len(definitions())} are installed")
+        optional = f", but not the optional {some(unused)}" if unused else ""
+        yield Result("ok", f"all {len(definitions()) - len(unused)} are installed{optional}")
 
 
 async def permissions(cluster: Cluster) -> Results:

@@ -31,11 +31,12 @@ def conflicts(manifests: list[Manifest], clusters: Clusters, settings: ProxySett
     """One for each pair of objects, at the later one."""
     claimants: defaultdict[tuple[str, str], dict[Key, list[Manifest]]] = defaultdict(dict)
     for one in manifests:
-        tailnet = _tailnet_of(one, clusters)
-        if one.obj is None or tailnet is None:
+        claims = claims_of(one.obj, settings) if one.obj else []
+        tailnet = _tailnet_of(one, clusters) if claims else None
+        if tailnet is None:
             continue
         reported = set()
-        for claim in claims_of(one.obj, settings):
+        for claim in claims:
             if not _is_known(claim, one):
                 continue
             earlier = claimants[tailnet, claim.hostname.lower()]

@@ -166,7 +166,7 @@ class Inputs:
             elif recognition.has_schema(value) and recognition.is_encrypted(value):
                 if is_named:
                     self.findings.append(Fault((), "it is encrypted with SOPS; decrypt it first").found_in(document))
-            elif recognition.has_schema(value) or kustomizations.is_of_flux(value):
+            elif recognition.has_schema(value) or recognition.is_namespace(value) or kustomizations.is_of_flux(value):
                 kept.append(document)
         self.sources.append(Source(path, kept, is_named))
 

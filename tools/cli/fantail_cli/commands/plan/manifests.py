@@ -62,6 +62,9 @@ class Manifests:
 
     def add(self, placement: Placement) -> None:
         document = placement.document
+        if recognition.is_namespace(document.value):
+            self._add_namespace(placement)
+            return
         if patch_targets.directives_in(document.value):
             self.add_patch(document)
             return
@@ -92,6 +95,28 @@ class Manifests:
             states_namespace=bool(dig(obj, "metadata", "namespace")),
         )
         self.accepted.append(accepted)
+
+    def _add_namespace(self, placement: Placement) -> None:
+        """It is not judged, and only lends its labels. A kustomization that sets the namespace renames it."""
+        substitution = Substitution(placement.document.value, placement.document, self._values)
+        unknown = fields.FieldSet(placement.patched | substitution.unknown)
+        name = placement.namespace or dig(substitution.result, "metadata", "name")
+        labels = dig(substitution.result, "metadata", "labels") or {}
+        key = Key("Namespace", "", str(name))
+        is_known = _is_text_mapping(labels) and not fields.overlaps(("metadata", "labels"), unknown)
+        obj = manifest(*key, {"labels": labels}) if is_known else None
+        self.accepted.append(
+            Manifest(
+                placement,
+                key,
+                position=len(self.accepted),
+                obj=obj,
+                unknown=unknown,
+                is_judged=False,
+                has_variables=bool(substitution.unknown),
+                states_namespace=False,
+            )
+        )
 
     def add_patch(self, document: Document, replaced: Collection[Field] = ()) -> None:
         """Only the fields that it has are judged. Its name may be a dummy, where a kustomization names the target."""

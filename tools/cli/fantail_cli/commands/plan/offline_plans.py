@@ -15,6 +15,7 @@ from fantail_cli.commands.plan.clusters import Clusters
 from fantail_cli.commands.plan.competitors import Competitors
 from fantail_cli.commands.plan.findings import Fault
 from fantail_cli.commands.plan.manifests import Manifest
+from fantail_cli.commands.plan.tenants import Tenants
 from fantail_cli.offline import OfflineCluster
 from fantail_kinds import options, requests
 from fantail_kinds.registry import RESOURCES, manifest
@@ -32,16 +33,18 @@ class Planned(NamedTuple):
 
 
 async def plan_all(manifests: list[Manifest], clusters: Clusters, settings: ProxySettings) -> list[Planned]:
-    found, competitors = [], Competitors(clusters)
+    found, competitors, tenants = [], Competitors(clusters), Tenants(clusters, settings)
     for one in manifests:
         if not (one.is_judged and one.obj):
             continue
-        present = [*competitors.of(one), *_needed_by(one, clusters, settings)]
+        tenancy = tenants.of(one)
+        present = [*competitors.of(one), *tenancy.manifests, *_needed_by(one, clusters, settings)]
         objects = [obj for other in present for obj in _as_stored(other, settings)]
-        offline = await _cluster_with([*objects, *_backends(one, clusters, settings)], settings)
+        offline = await _cluster_with([*objects, *tenancy.namespaces, *_backends(one, clusters, settings)], settings)
         if one.key in offline.runnable():
             plan = await verdicts.planned(offline, one.key)
-            found.append(Planned(one, plan, list(_faults_in(plan, one, clusters))))
+            tenants.note(one, plan)
+            found.append(Planned(one, plan, [*tenancy.faults, *_faults_in(plan, one, clusters)]))
     return found
 
 

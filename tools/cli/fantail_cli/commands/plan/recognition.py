@@ -11,10 +11,11 @@ from fantail_cli.commands.plan.builtin_schemas import SPECS
 from fantail_cli.commands.plan.findings import Fault
 from fantail_kinds import GROUP
 from fantail_kinds.annotations import misspelt
-from fantail_kinds.registry import RESOURCES
+from fantail_kinds.registry import CUSTOM, RESOURCES
 
 _NETWORKING = "networking.k8s.io"
-_COMMON_KINDS = ("Connector", "Recorder")  # Other tools have kinds of these names.
+_OUR_GROUPS = {RESOURCES[kind].group for kind in CUSTOM}
+_COMMON_KINDS = ("Connector", "Recorder", "TenantPolicy")  # Other tools have kinds of these names.
 _BUILT_IN = {
     "v1": (
         *("Binding", "ConfigMap", "Endpoints", "Event", "LimitRange", "List", "Namespace", "Node", "PersistentVolume"),
@@ -23,9 +24,9 @@ _BUILT_IN = {
     ),
     f"{_NETWORKING}/v1": ("IPAddress", "Ingress", "IngressClass", "NetworkPolicy", "ServiceCIDR"),
 }
-# Our API group, one of our annotations as a key, or our class. A link or an image's name is none of them.
+# One of our API groups, one of our annotations as a key, or our class. A link or an image's name is none of them.
 _MENTION = re.compile(
-    r"""(?<![\w./-])tailscale\.com/v[0-9]
+    r"""(?<![\w./-])(tailscale\.com|policy\.fantail)/v[0-9]
       | (?<![\w./-])(tailscale\.com|fantail)/[\w-]+["']?\s*:(?![\w.])
       | class(name)?["']?\s*:\s*["']?tailscale(?![\w.-])""",
     re.IGNORECASE | re.VERBOSE,
@@ -63,6 +64,10 @@ def has_schema(obj: Object) -> bool:
     return obj["kind"] in admission.schemas() and obj["apiVersion"] == RESOURCES[obj["kind"]].api_version
 
 
+def is_namespace(obj: Object) -> bool:
+    return (obj["apiVersion"], obj["kind"]) == ("v1", "Namespace")
+
+
 def is_meant_for_us(value: Any) -> bool:
     """For a document whose apiVersion or kind is wrong. Helm values may have our annotations, but not this shape."""
     if not isinstance(value, dict) or len(value.keys() & {"apiVersion", "kind", "metadata", "spec"}) < 2:
@@ -71,7 +76,7 @@ def is_meant_for_us(value: Any) -> bool:
         return True
     kind, version = str(value.get("kind")), str(value.get("apiVersion") or GROUP)
     if kind in _COMMON_KINDS:
-        return bool(spelling.nearest(version.partition("/")[0], [GROUP, "v1alpha1"]))
+        return bool(spelling.nearest(version.partition("/")[0], [*_OUR_GROUPS, "v1alpha1"]))
     return kind in admission.schemas() and kind not in SPECS
 
 
@@ -109,7 +114,7 @@ def identity_fault(obj: object) -> Fault | None:
     version, kind = obj["apiVersion"], obj["kind"]
     known = {name: RESOURCES[name].api_version for name in admission.schemas()}
     group = version.rpartition("/")[0]
-    is_ours = group == GROUP or bool(kind in known and spelling.nearest(group, [GROUP]))
+    is_ours = group in _OUR_GROUPS or bool(kind in known and spelling.nearest(group, _OUR_GROUPS))
     if known.get(kind, version) != version and (is_ours or _is_built_in(group)):
         return Fault(("apiVersion",), f"must be {known[kind]} for kind {kind}")
     # Other kinds are skipped, so a misspelt one would hide its object, or a whole list, from every check.

@@ -79,7 +79,8 @@ class Report:
 
     def _describe(self, planned: Planned, *, shows_diff: bool) -> None:
         key = planned.manifest.key
-        made = Counter(key_of(step.wanted).kind for step in planned.plan.steps if isinstance(step, Ensure))
+        steps = [*planned.plan.steps, *planned.plan.deferred]
+        made = Counter(key_of(step.wanted).kind for step in steps if isinstance(step, Ensure))
         listed = ", ".join(terminal.counted(count, kind) for kind, count in sorted(made.items()))
         terminal.say(f"{key}: makes {listed}" if made else str(key), "bold")
         if name := self._external_name(planned):

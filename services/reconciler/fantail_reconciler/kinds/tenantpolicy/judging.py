@@ -1,0 +1,155 @@
+"""Holds a tenant's object to the TenantPolicies: what it asks for, and what it already has.
+
+It gets what they allow. It also keeps what it has, for as long as it asks for nothing more than that.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fantail import well_known
+from fantail.objects import Key, Object, annotations_of, key_of, to_json
+from fantail.problems import Problem
+from fantail.settings import ProxySettings
+from fantail.steps import AssertUnchanged, Delete, Patch, Step
+from fantail_kinds import queries, uses
+from fantail_kinds.registry import RESOURCES
+from fantail_kinds.resources.tenantpolicy import Policy
+from fantail_kinds.summaries import POLICIES_IN_FORCE, Places, Quota
+from fantail_kinds.tenancy import Rules, Violation
+from fantail_kinds.uses import Asked, Grant
+from fantail_reconciler import children
+from fantail_reconciler.admission import Admission, Place, rules_for
+from fantail_reconciler.context import RunContext
+from fantail_reconciler.kinds.tenantpolicy import holdings, wording
+from fantail_reconciler.kinds.tenantpolicy.holdings import Holding, Holdings
+
+
+class Case(NamedTuple):
+    key: Key
+    asked: Asked
+    held: Holdings
+    rules: Rules
+    quotas: list[tuple[Policy, Places]]
+    children: list[Object]  # With its claims.
+    grounds: dict[Key, Object]  # Its namespace, and the policies that evict.
+    settings: ProxySettings
+
+
+async def judge(context: RunContext, key: Key, subject: Object) -> Admission:
+    uses_of = RESOURCES[key.kind].uses
+    if uses_of is None:
+        return Admission()
+    asked = uses_of(subject, context.settings) if "spec" in subject else {}  # A faulty one has none.
+    has = await children.holdings(context, key)
+    if not (policies := await context.find(POLICIES_IN_FORCE)):
+        return Admission(_grant(asked, list(context.settings.proxy_tags)), records=tuple(_marks(has, {})))
+    held = await holdings.observe(context, subject, (await children.observe_parent(context, key))[1], asked)
+    rules = await rules_for(context, key.namespace, [*asked, *(use for one in held.running for use in one.uses)])
+    counted = rules.binding if uses.PROXY in asked or held.proxy or held.reservation else []
+    quotas = [
+        (policy, places)
+        for policy in counted
+        if policy.spec.max_proxies is not None
+        for places in await context.find(Quota(key.namespace, policy.spec.max_proxies).query())
+    ]
+    evicting = [queries.outline(policy.key.kind, policy.name) for policy in policies if policy.evicts]
+    grounds = await context.objects(queries.namespace(key.namespace), *evicting)
+    return decide(Case(key, asked, held, rules, quotas, has, {key_of(one): one for one in grounds}, context.settings))
+
+
+def decide(case: Case) -> Admission:
+    breaches = [(one, _breaches(case, one)) for one in case.held.running]
+    violations = [violation for _, found in breaches for violation in found]
+    default_tags = _default_tags(case)
+    wanted = [*case.asked, *uses.tags(default_tags or [])]
+    is_new = bool(wanted) and not any(set(wanted) <= set(one.grant.uses) for one in case.held.running)
+    refusal = _refusal(case, wanted, is_in_breach=bool(violations)) if is_new else None
+    evicting = [violation for violation in violations if violation.policy.evicts]
+    grounds = [Key("Namespace", "", case.key.namespace), *(violation.policy.key for violation in evicting)]
+    return Admission(
+        _grant(case.asked, default_tags or list(case.settings.proxy_tags)),
+        refusal,
+        breach=wording.breach(violations) if violations and not evicting else None,
+        eviction=wording.eviction(evicting) if evicting else _unfinished_eviction(case, refusal),
+        place=_place(case),
+        retry=case.held.doubt is not None,
+        records=tuple(_records(case, breaches, refusal)),
+        grounds=tuple(_live_checks(case, grounds) if evicting or (is_new and not refusal) else ()),
+    )
+
+
+def _grant(asked: Asked, default_tags: list[str]) -> Grant:
+    if uses.needs_default_tags(asked):
+        return Grant([*asked, *uses.tags(default_tags)], has_default_tags=True)
+    return Grant(list(asked))
+
+
+def _default_tags(case: Case) -> list[str] | None:
+    """None where it names its own, or the operator's apply. A policy never retags what runs."""
+    rules = case.rules
+    if not uses.needs_default_tags(case.asked) or (rules.default_tags is None and not rules.is_closed):
+        return None
+    return case.held.default_tags or rules.default_tags
+
+
+def _breaches(case: Case, holding: Holding) -> list[Violation]:
+    is_counted = holding is case.held.proxy and holding.bearer is not None
+    return case.rules.violations(holding.uses) + (_over_quota(case) if is_counted else [])
+
+
+def _over_quota(case: Case) -> list[Violation]:
+    return [Violation(policy, uses.PROXY) for policy, places in case.quotas if case.key not in places.winners]
+
+
+def _refusal(case: Case, wanted: list[uses.Use], *, is_in_breach: bool) -> Problem | None:
+    if case.rules.is_closed:
+        return wording.closure(case.rules, case.key.namespace)
+    violations = case.rules.violations(wanted)
+    if case.held.doubt and (violations or uses.needs_default_tags(case.asked)):
+        return case.held.doubt.prefixed("cannot tell which tags it has: ").with_reason(wording.REFUSED)
+    if not violations and uses.PROXY in wanted and not case.held.proxy:
+        violations = _over_quota(case)
+    return wording.refusal(violations, case.asked, is_in_breach=is_in_breach) if violations else None
+
+
+def _unfinished_eviction(case: Case, refusal: Problem | None) -> Problem | None:
+    """Its Tailscale Service has gone, and the certificate and the claim are still to follow."""
+    if refusal and case.held.has_withdrawn_name and not case.held.running:
+        return refusal.prefixed("is evicted, since ").with_reason(wording.EVICTED)
+    return None
+
+
+def _place(case: Case) -> Place:
+    if case.held.proxy or not case.quotas:
+        return Place.SURE
+    if case.held.reservation is None:
+        return Place.FREE
+    return Place.OVERBOOKED if any(places.is_overbooked for _, places in case.quotas) else Place.SURE
+
+
+def _live_checks(case: Case, keys: list[Key]) -> list[AssertUnchanged]:
+    return [AssertUnchanged(key, case.grounds.get(key)) for key in dict.fromkeys(keys)]
+
+
+def _records(case: Case, breaches: list[tuple[Holding, list[Violation]]], refusal: Problem | None) -> Iterator[Step]:
+    held = case.held
+    if held.reservation and (refusal or _over_quota(case)):
+        yield Delete(held.reservation, if_unchanged=True)
+    if held.proxy and held.proxy.lacks_record and held.proxy.bearer and not held.doubt:
+        # Its class is taken on trust only this once.
+        yield _annotate(held.proxy.bearer, well_known.GRANTED, to_json(held.proxy.grant))
+    names = {key_of(one.bearer): {each.policy.name for each in found} for one, found in breaches if one.bearer}
+    yield from _marks(case.children, names)
+
+
+def _marks(children: list[Object], policies: dict[Key, set[str]]) -> Iterator[Step]:
+    """A policy counts its breaches by these, and so never has to read its tenants' objects."""
+    for child in children:
+        names = policies.get(key_of(child)) if policies else None
+        mark = to_json(sorted(names)) if names else None
+        if annotations_of(child).get(well_known.BREACH) != mark:
+            yield _annotate(child, well_known.BREACH, mark)
+
+
+def _annotate(child: Object, name: str, value: str | None) -> Patch:
+    return Patch(child, {"metadata": {"annotations": {name: value}}})
