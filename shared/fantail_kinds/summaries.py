@@ -119,8 +119,11 @@ POLICIES_IN_FORCE = Query(to_json(PoliciesInForce()), Policy)
 
 
 class Places(msgspec.Struct, frozen=True):
-    winners: list[Key]
-    is_overbooked: bool  # More have a proxy or a reservation than may.
+    winners: list[Key] | None = None  # None while there is room for all, so that one more wakes no other.
+    is_overbooked: bool = False  # More have a proxy or a reservation than may.
+
+    def has_room_for(self, owner: Key) -> bool:
+        return self.winners is None or owner in self.winners
 
 
 class Quota(msgspec.Struct, frozen=True, tag=True):
@@ -137,13 +140,13 @@ class Quota(msgspec.Struct, frozen=True, tag=True):
         ages = {asker.owner: place for place, asker in enumerate(askers)}
         holders = find(queries.proxy_holders(self.namespace))
         holders.sort(key=lambda one: (one.is_reservation, ages.get(one.owner, len(ages)), one.owner))
-        winners = dict.fromkeys(holder.owner for holder in holders)
-        is_overbooked = len(winners) > self.most
+        queue = dict.fromkeys(holder.owner for holder in holders)
+        is_overbooked = len(queue) > self.most
         rules = _rules(find, PoliciesInForce().answer(find), self.namespace)
         for asker in askers:
-            if len(winners) < self.most and asker.owner not in winners and asker.uses and rules.admits(asker.uses):
-                winners[asker.owner] = None
-        return [Places(sorted(list(winners)[: self.most]), is_overbooked)]
+            if len(queue) <= self.most and asker.owner not in queue and asker.uses and rules.admits(asker.uses):
+                queue[asker.owner] = None
+        return [Places(sorted(list(queue)[: self.most]), is_overbooked) if len(queue) > self.most else Places()]
 
 
 Summary = NodeShortlist | TakenPorts | OldestAsker | TwoAskers | PoliciesInForce | Quota

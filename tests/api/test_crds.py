@@ -48,7 +48,7 @@ def test_comparison_ignores_descriptions_and_order() -> None:
 
 
 def test_comparison_notices_a_missing_kind_and_a_field_named_description() -> None:
-    reference = crds.definitions()[:-1]
+    reference = [one for one in crds.definitions() if one["spec"]["names"]["kind"] not in ("Tailnet", "TenantPolicy")]
     spec_fields(reference[0])["description"] = {"type": "string"}
     field, kind = (line.partition(":")[0] for line in crds.differences(reference))
     assert field.endswith("/spec/properties/description")

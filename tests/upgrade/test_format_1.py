@@ -67,6 +67,7 @@ async def test_an_upgrade_turns_records_into_claims_and_changes_nothing_else(mem
         new = memory.server.objects[key_of(old)]
         added = ["fantail/operator-ids"] if key_of(old).name.endswith("-ingress-config") else []
         added += ["fantail/observed"] if key_of(old).namespace == "shop" else []
+        added += ["fantail/granted"] if old.get("spec", {}).get("clusterIP") == "None" else []
         assert without(new, *added) == without(old, "fantail/applied"), key_of(old)
 
 

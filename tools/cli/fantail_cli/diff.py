@@ -57,7 +57,8 @@ def changes_in(plan: Plan) -> Iterator[Change]:
     for step in filter(verdicts.has_effect, plan.all_steps):
         yield from _changes(step)
     for step in filter(verdicts.has_effect, plan.deferred):
-        yield from (change._replace(is_deferred=True) for change in _changes(step))
+        # What is only created later waits for a place in a quota, which takes a moment.
+        yield from (change._replace(is_deferred=change.sign != "+") for change in _changes(step))
 
 
 def _changes(step: Step) -> Iterator[Change]:

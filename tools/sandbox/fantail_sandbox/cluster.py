@@ -50,6 +50,7 @@ KINDS = {
     "Tailnet": Kind(_TAILSCALE, "tailnets", False),
     "PeerRelay": Kind(_TAILSCALE, "peerrelays", False),
     "ProxyGroupPolicy": Kind(_TAILSCALE, "proxygrouppolicies"),
+    "TenantPolicy": Kind("policy.fantail/v1alpha1", "tenantpolicies", False),
 }
 
 

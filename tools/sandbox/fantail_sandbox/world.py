@@ -77,7 +77,8 @@ class World(Observer):
 
     async def set_served(self, kind: str, is_served: bool) -> None:
         """Turn one of our CRDs off or on. Its objects stay in etcd."""
-        crd = self.cluster.path("CustomResourceDefinition", f"{self.cluster.kinds[kind].plural}.tailscale.com")
+        api_version, plural, _ = self.cluster.kinds[kind]
+        crd = self.cluster.path("CustomResourceDefinition", f"{plural}.{api_version.partition('/')[0]}")
         change = [{"op": "replace", "path": "/spec/versions/0/served", "value": is_served}]
         await self.cluster.request("PATCH", crd, change, "application/json-patch+json")
 

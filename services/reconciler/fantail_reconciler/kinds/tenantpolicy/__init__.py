@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fantail.objects import Key, Object, is_deleting, labels_of
 from fantail.plan import Plan
-from fantail.problems import aggregated, first_few, missing
+from fantail.problems import aggregated, missing
 from fantail_kinds import queries
 from fantail_kinds.resources import tenantpolicy as declared
 from fantail_kinds.views import KindOff

@@ -98,7 +98,7 @@ def _breaches(case: Case, holding: Holding) -> list[Violation]:
 
 
 def _over_quota(case: Case) -> list[Violation]:
-    return [Violation(policy, uses.PROXY) for policy, places in case.quotas if case.key not in places.winners]
+    return [Violation(policy, uses.PROXY) for policy, places in case.quotas if not places.has_room_for(case.key)]
 
 
 def _refusal(case: Case, wanted: list[uses.Use], *, is_in_breach: bool) -> Problem | None:

@@ -54,7 +54,7 @@ def _describe(violation: Violation) -> str:
     if is_reserved:  # A policy is often named for its namespace.
         return f"the hostname {validation.quote(use.value)} is reserved"
     if use.what is What.PROXY:
-        return f"{policy.key} allows no more proxies in this namespace (maxProxies: {policy.spec.max_proxies})"
+        return f"{policy.key} has no room for it in this namespace's quota (maxProxies: {policy.spec.max_proxies})"
     if use.what is What.FUNNEL:
         return f"{policy.key} does not allow Funnel"
     if use == NO_TAG:

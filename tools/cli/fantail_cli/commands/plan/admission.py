@@ -25,7 +25,7 @@ def schemas() -> dict[str, Schema]:
 
 def schema_at(kind: str, field: Field) -> Schema | None:
     """None if the kind has no such field."""
-    return part_of(schemas()[kind], field)
+    return part_of(schemas()[kind], field) if kind in schemas() else None
 
 
 def admit(obj: Object, unknown: Collection[Field] = ()) -> tuple[Object, list[Fault]]:
