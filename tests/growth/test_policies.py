@@ -3,7 +3,7 @@
 import pytest
 
 from fantail_sandbox.manifests import balancer
-from growth.scheduled import Cost, Scheduled
+from growth.scheduled import Scheduled
 from tenants.cases import namespace, policy
 
 
@@ -13,10 +13,8 @@ async def runs_for(newcomer, count, most):
     await cluster.apply(namespace("shop"), teams, *(balancer(f"app{number}") for number in range(count)))
     await cluster.rest(5)
     assert len(cluster.device_names()) == min(count, most)
-    cluster.cost = Cost()
     await cluster.apply(newcomer)
-    await cluster.rest(5)
-    return cluster.cost.runs
+    return (await cluster.rest(5)).runs
 
 
 @pytest.mark.parametrize(

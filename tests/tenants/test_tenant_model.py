@@ -6,7 +6,7 @@ from collections import Counter
 
 import anyio
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from fantail.kube.errors import KubeError
@@ -50,17 +50,32 @@ VALUES = {
 }
 FINALIZERS = [f"tailscale.com/{name}finalizer" for name in ("", "service-pg-", "ingress-pg-")]
 
-subjects = st.sampled_from(list(OBJECTS))
-annotations = st.sampled_from([(name, value) for name, values in VALUES.items() for value in values])
+ANNOTATIONS = [{name: value} for name, values in VALUES.items() for value in values]
+MOVES = [  # Whole changes of mode, which single edits would seldom add up to.
+    dict.fromkeys(VALUES) | {f"tailscale.com/{name}": value for name, value in mode.items()} | more
+    for mode in (
+        {"expose": "true"},
+        {"expose": "true", "proxy-group": "doors"},
+        {"tailnet-ip": ALLOWED_TARGET},
+        {"tailnet-ip": "100.64.0.3", "proxy-group": "exits"},
+    )
+    for more in ({}, {"tailscale.com/tags": "tag:admin"}, {"tailscale.com/hostname": "safe"})
+]
+
 edits = st.one_of(
-    st.lists(annotations, min_size=1, max_size=3).map(lambda pairs: {"metadata": {"annotations": dict(pairs)}}),
-    st.lists(annotations, min_size=1, max_size=1).map(lambda pairs: {"metadata": {"annotations": dict(pairs)}}),
-    st.sampled_from([{"metadata": {"finalizers": names}} for names in (None, FINALIZERS)]),
-    st.sampled_from(HOSTNAMES).map(lambda name: {"spec": {"tls": [{"hosts": [name]}]}}),
-    st.sampled_from(["create", "delete", "rotate", "forge a record"]),
+    st.sampled_from([{"metadata": {"annotations": one}} for one in ANNOTATIONS]),
+    st.sampled_from([{"metadata": {"annotations": one}} for one in MOVES]),
+    st.sampled_from(
+        [
+            *({"metadata": {"finalizers": names}} for names in (None, FINALIZERS)),
+            *({"spec": {"tls": [{"hosts": [name]}]}} for name in HOSTNAMES),
+            *("create", "delete", "rotate", "forge a record"),
+        ]
+    ),
 )
 # After each edit the operator gets no turn, or one run, or the groups run first, or all comes to rest.
-steps = st.lists(st.tuples(subjects, edits, st.sampled_from(["nothing", "one run", "groups", "rest"])), max_size=12)
+turns = st.sampled_from(["rest", "one run", "groups", "nothing"])
+steps = st.lists(st.tuples(st.sampled_from(list(OBJECTS)), edits, turns), min_size=10, max_size=25)
 
 
 def forbidden(memory):
@@ -120,7 +135,6 @@ async def play(sequence):
 
 
 @pytest.mark.faults
-@settings(max_examples=3 * settings.default.max_examples)
 @given(steps)
 def test_no_edits_obtain_what_is_forbidden(sequence):
     anyio.run(play, sequence)

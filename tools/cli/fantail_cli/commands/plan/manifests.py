@@ -99,7 +99,7 @@ class Manifests:
     def _add_namespace(self, placement: Placement) -> None:
         """It is not judged, and only lends its labels. A kustomization that sets the namespace renames it."""
         substitution = Substitution(placement.document.value, placement.document, self._values)
-        unknown = fields.FieldSet(placement.patched | substitution.unknown)
+        unknown = fields.FieldSet({*placement.patched, *substitution.unset})
         name = placement.namespace or dig(substitution.result, "metadata", "name")
         labels = dig(substitution.result, "metadata", "labels") or {}
         key = Key("Namespace", "", str(name))
@@ -113,7 +113,7 @@ class Manifests:
                 obj=obj,
                 unknown=unknown,
                 is_judged=False,
-                has_variables=bool(substitution.unknown),
+                has_variables=bool(substitution.unset),
                 states_namespace=False,
             )
         )
