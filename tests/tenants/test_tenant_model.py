@@ -17,7 +17,7 @@ from planners.memory import key, stored
 from tenants.cases import policy
 from tenants.test_fields import cluster
 
-ALLOWED_TAGS, ALLOWED_TARGET, MOST_PROXIES = ["tag:a", "tag:b"], "100.64.0.1", 3
+ALLOWED_TAGS, ALLOWED_TARGET, MOST_PROXIES = ["tag:a", "tag:b"], "100.64.0.1", 2
 POLICIES = (
     policy(
         tags=ALLOWED_TAGS,
