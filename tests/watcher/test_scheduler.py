@@ -53,6 +53,15 @@ def test_a_dead_replica_goes_before_edits_and_past_the_window(bench):
     assert bench.take() == A
 
 
+def test_timers_get_few_slots_until_a_dead_replica_is_withdrawn(bench):
+    bench.scheduler.wake(A, Priority.URGENT)
+    for number in range(100):
+        bench.scheduler.wake(Key("Service", "", str(number)), Priority.TIMER)
+    assert len(list(iter(bench.take, None))) == 2
+    bench.finish(A)
+    assert len(list(iter(bench.take, None))) == 7
+
+
 def test_steady_edits_do_not_starve_the_rest(bench):
     bench.scheduler.wake(B, Priority.RESYNC)
     taken = []
@@ -90,11 +99,11 @@ def test_the_echo_of_a_write_yields_to_other_changes(bench):
     assert [bench.take(), bench.take()] == [B, A]
 
 
-def test_a_run_that_expects_news_is_woken_by_that_and_not_by_its_echo(bench):
+def test_a_run_that_needs_no_echo_is_woken_only_by_news(bench):
     bench.cache.put(SECRET, "7", Projection({WHOLE: Part({}, ())}))
     bench.running()
     bench.scheduler.wake(A, Priority.CHANGE, Cause(SECRET, "7"))
-    bench.finish(A, wrote=[(SECRET, "7")], expects_news=True)
+    bench.finish(A, wrote=[(SECRET, "7")], needs_no_echo=True)
     assert bench.take(after=60) is None
     bench.scheduler.wake(A, Priority.CHANGE, Cause(SECRET, "8"))
     assert bench.take() == A

@@ -66,6 +66,7 @@ class Scheduler:
         self._alarms: list[tuple[float, Key]] = []
         self._tickets = (f"{term}-{n}" for term in [secrets.token_hex(4)] for n in itertools.count())
         self._turn = False
+        self._urgent: set[Key] = set()  # Of those that run.
         self.contests = Contests()
         self.states: dict[Key, State] = {}
         self.queues: dict[Lane, list[dict[Key, None]]] = {lane: [{} for _ in Priority] for lane in get_args(Lane)}
@@ -118,7 +119,8 @@ class Scheduler:
         """The next key to publish. Few more are out than workers can run, so a new edit never queues behind many."""
         queues, out = self.queues[lane], len(self.running[lane])
         share = max(slots // 4, 1)
-        limits = (4 * slots, slots + share, slots + share, slots, share)
+        for_timers = share if self._urgent else slots  # They would slow the runs that stop a loss of traffic.
+        limits = (4 * slots, slots + share, slots + share, for_timers, share)
         heads = [next(iter(queue)) for queue, limit in zip(queues, limits, strict=True) if queue and out < limit]
         if not slots or not heads:
             return None
@@ -132,6 +134,8 @@ class Scheduler:
             queue.pop(key, None)
         state.ticket, state.looked, state.timer = next(self._tickets), False, math.inf
         self.running[lane][key] = now
+        if state.wanted is Priority.URGENT:
+            self._urgent.add(key)
         return key, state
 
     def refused(self, key: Key, ticket: str) -> None:
@@ -153,7 +157,7 @@ class Scheduler:
             return
         state.wanted, state.refusals, state.wrote = None, 0, dict(done.wrote)
         self._unsubscribe(key, state, state.terms.intersection(done.unread))
-        state.ignores_echoes = done.expects_news
+        state.ignores_echoes = done.needs_no_echo
         state.causes.clear()
         state.not_before = now + max(done.rest, ACK_SECONDS)
         state.failing_since = state.failing_since if state.failures else now
@@ -196,6 +200,7 @@ class Scheduler:
     def _release(self, key: Key, state: State) -> None:
         state.ticket = ""
         del self.running[lane_of(key)][key]
+        self._urgent.discard(key)
         wakes_during_run, state.wakes_during_run = state.wakes_during_run, {}
         for priority, cause in wakes_during_run.values():
             self.wake(key, priority, cause)

@@ -80,7 +80,7 @@ async def run(controller: Controller[_View], work: Work, view: _View, applier: A
             again=plan.again,
             rest=plan.rest if writer.count else 0.0,
             wrote=list(writer.versions.items()),
-            expects_news=plan.expects_news and outcome == "ok",
+            needs_no_echo=plan.needs_no_echo and outcome == "ok",
             writes=applier.repeats.digests,
             wakes=plan.wakes,
             pause=pause,

@@ -160,7 +160,7 @@ def build(plan: Plan, seen: Standalone, parent: Object, spec: ProxySpec) -> Prob
         return waiting(f"waiting for the old StatefulSet {children.namespace}/{proxies.name} to go")
     if seen.admission.place is not Place.SURE:
         return _reserve(plan, seen, parent, spec)
-    plan.expects_news = not children.found  # The StatefulSet controller gives a new one its status.
+    plan.needs_no_echo = not children.found  # The StatefulSet controller gives a new one its status.
     has_endpoints = seen.configured is not _NO_ENDPOINTS
     plan.warn(*ignored.of_standalone(seen.proxy_class, has_listeners=spec.has_listeners, has_endpoints=has_endpoints))
     plan.warn(*hostnames.unusable(spec.hostnames))

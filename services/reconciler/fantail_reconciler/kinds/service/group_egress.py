@@ -49,10 +49,12 @@ def plan(plan: Plan, seen: Snapshot, service: Object) -> Plan:
     # In a burst, and when a replica dies, everyone's slices matter more than anyone's status.
     plan.report_later = unroutable is not None or len(route.ready_replicas()) < route.group.size
     if not route.is_for(service):
-        plan.expects_news = plan.report_later and route.service is None  # Its entry, or else the report's timer.
+        plan.needs_no_echo = plan.report_later and route.service is None  # Its entry, or else the report's timer.
         no_ports = waiting(f"waiting for ProxyGroup {route.group.name} to give it ports")
         return plan.not_ready(route.limit or no_ports, failed)
     plan.ready(f"ConfiguredFor:{edition}")
+    is_moving = bool(seen.superseded_routes) or seen.proxy.exists or bool(seen.membership.held)
+    plan.needs_no_echo = route.service is not None and not is_moving  # No later step builds on its slices.
     return plan.not_ready(unroutable, condition=READY) if unroutable else plan
 
 
