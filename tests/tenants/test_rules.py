@@ -236,6 +236,25 @@ async def test_nothing_is_evicted_on_a_stale_view(stale):
     assert footprint(memory) == before
 
 
+@pytest.mark.parametrize("change", ["is deleted", "stops evicting"])
+async def test_nothing_is_evicted_by_a_policy_that_changes_in_the_middle_of_a_run(change):
+    memory = await cluster(balancer(tags="tag:admin"))
+    before, read = footprint(memory), memory.cache.read
+    await memory.apply(policy(tags=["tag:x"], enforcement="Evict"))
+
+    async def changing_after_the_first_read(terms, subscribe):
+        answers, memory.cache.read = await read(terms, subscribe), read
+        if memory.stored("TenantPolicy", "teams") and change == "is deleted":
+            await memory.delete("TenantPolicy", "teams")
+        elif change == "stops evicting":
+            await memory.edit("TenantPolicy", "teams", "{spec: {enforcement: Keep}}")
+        return answers
+
+    memory.cache.read = changing_after_the_first_read
+    await memory.run(key("Service", "shop/till"))
+    assert footprint(memory) == before
+
+
 async def test_an_object_too_large_to_read_is_evicted_all_the_same():
     memory = await cluster()
     empty = footprint(memory)

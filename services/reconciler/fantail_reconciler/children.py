@@ -116,9 +116,8 @@ async def observe_parent(context: RunContext, parent: Key, *also: Query[Any]) ->
     """A parent, if it exists, and its children. `also` is fetched in the same round trip."""
     await context.prefetch(named(parent), *first_reads(parent), *also)
     found = {name_of_child(child): child for child in await context.find(*_children_queries(parent))}
-    return await context.get(parent), Children(
-        parent, context.settings.namespace, await _evidence(context, parent), found
-    )
+    evidence = await _evidence(context, parent)
+    return await context.get(parent), Children(parent, context.settings.namespace, evidence, found)
 
 
 def _children_queries(parent: Key) -> list[Query[Any]]:

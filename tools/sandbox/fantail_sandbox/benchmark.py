@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import statistics
 import sys
 import time
@@ -12,7 +13,7 @@ import anyio
 import yaml
 from aiohttp import web
 
-from fantail_sandbox.manifests import EXITS, backend, balancer, egress
+from fantail_sandbox.manifests import EXITS, backend, balancer, egress, resource
 from fantail_sandbox.objects import NAMESPACE, Object
 from fantail_sandbox.processes import LOOPBACK, reserved_port
 from fantail_sandbox.runner import SERVICES
@@ -137,6 +138,17 @@ async def group() -> None:
             _show("egress Services", count, await _on_a_group(world, count))
 
 
+async def policies() -> None:
+    """300 standalone Services under a TenantPolicy with a quota, among 100 policies of other teams."""
+    async with _world() as world:
+        for team in ["shop", *(f"team{number}" for number in range(100))]:
+            selector = {"matchLabels": {"kubernetes.io/metadata.name": team}}
+            spec = {"namespaceSelector": selector, "tags": [f"tag:{team}"], "reservedHostnames": [f"{team}-*"]}
+            await world.apply(resource("TenantPolicy", team, json.dumps(spec | {"maxProxies": 300})))
+        await world.quiet()
+        _show("standalone Services under policies", 300, await _standalone(world, 300))
+
+
 async def memory() -> None:
     """Each service as a process of its own, as in the chart: idle, and with 300 Services."""
     async with _world() as world, contextlib.AsyncExitStack() as ports:
@@ -228,7 +240,7 @@ async def failover() -> None:
 
 
 BENCHMARKS: dict[str, Callable[[], Awaitable[None]]] = {
-    run.__name__: run for run in (standalone, group, memory, reconcilers, tracing, unrelated, failover)
+    run.__name__: run for run in (standalone, group, policies, memory, reconcilers, tracing, unrelated, failover)
 }
 
 

@@ -53,14 +53,14 @@ def plan(plan: Plan, seen: Snapshot, service: Object) -> Plan:
         no_ports = waiting(f"waiting for ProxyGroup {route.group.name} to give it ports")
         return plan.not_ready(route.limit or no_ports, failed)
     plan.ready(f"ConfiguredFor:{edition}")
-    is_moving = bool(seen.superseded_routes) or seen.proxy.exists or bool(seen.membership.held)
-    plan.needs_no_echo = route.service is not None and not is_moving  # No later step builds on its slices.
+    is_in_place = route.service is not None and not (_is_moving(seen) or seen.membership.held)
+    plan.needs_no_echo = is_in_place  # No later step builds on its slices.
     return plan.not_ready(unroutable, condition=READY) if unroutable else plan
 
 
 def _build(plan: Plan, seen: Snapshot, service: Object, route: Route) -> None:
     """Traffic keeps to the old path until the new one works."""
-    is_moving = bool(seen.superseded_routes) or seen.proxy.exists
+    is_moving = _is_moving(seen)
     has_ports = route.is_for(service)
     plan.address = seen.external_name(route.name)
     redirection = {"spec": {"externalName": plan.address}}
@@ -71,6 +71,10 @@ def _build(plan: Plan, seen: Snapshot, service: Object, route: Route) -> None:
         plan.patch(redirection)
         routes.remove_others(plan, seen.children, kept=route)
         standalone.teardown(plan, seen.proxy)
+
+
+def _is_moving(seen: Snapshot) -> bool:
+    return bool(seen.superseded_routes) or seen.proxy.exists
 
 
 def _valid_ip(service: Object) -> str:

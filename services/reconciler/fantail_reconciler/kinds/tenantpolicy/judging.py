@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fantail import well_known
+from fantail.index import named
 from fantail.objects import Key, Object, annotations_of, key_of, to_json
 from fantail.problems import Problem
 from fantail.settings import ProxySettings
 from fantail.steps import AssertUnchanged, Delete, Patch, Step
 from fantail_kinds import queries, uses
 from fantail_kinds.registry import RESOURCES
-from fantail_kinds.resources.tenantpolicy import Policy
+from fantail_kinds.resources.tenantpolicy import Policy, policy_of
 from fantail_kinds.summaries import POLICIES_IN_FORCE, Places, Quota
 from fantail_kinds.tenancy import Rules, Violation
 from fantail_kinds.uses import Asked, Grant
@@ -31,8 +32,17 @@ class Case(NamedTuple):
     rules: Rules
     quotas: list[tuple[Policy, Places]]
     children: list[Object]  # With its claims.
-    grounds: dict[Key, Object]  # Its namespace, and the policies that evict.
     settings: ProxySettings
+
+    def breaches(self) -> list[Violation]:
+        return [breach for holding in self.held.running for breach in self.breaches_by(holding)]
+
+    def breaches_by(self, holding: Holding) -> list[Violation]:
+        is_counted = holding is self.held.proxy and holding.bearer is not None
+        return self.rules.violations(holding.uses) + (self.over_quota() if is_counted else [])
+
+    def over_quota(self) -> list[Violation]:
+        return [Violation(policy, uses.PROXY) for policy, places in self.quotas if not places.has_room_for(self.key)]
 
 
 async def judge(context: RunContext, key: Key, subject: Object) -> Admission:
@@ -41,7 +51,7 @@ async def judge(context: RunContext, key: Key, subject: Object) -> Admission:
         return Admission()
     asked = uses_of(subject, context.settings) if "spec" in subject else {}  # A faulty one has none.
     has = await children.holdings(context, key)
-    if not (policies := await context.find(POLICIES_IN_FORCE)):
+    if not await context.find(POLICIES_IN_FORCE):
         return Admission(_grant(asked, list(context.settings.proxy_tags)), records=tuple(_marks(has, {})))
     held = await holdings.observe(context, subject, (await children.observe_parent(context, key))[1], asked)
     rules = await rules_for(context, key.namespace, [*asked, *(use for one in held.running for use in one.uses)])
@@ -52,29 +62,34 @@ async def judge(context: RunContext, key: Key, subject: Object) -> Admission:
         if policy.spec.max_proxies is not None
         for places in await context.find(Quota(key.namespace, policy.spec.max_proxies).query())
     ]
-    evicting = [queries.outline(policy.key.kind, policy.name) for policy in policies if policy.evicts]
-    grounds = await context.objects(queries.namespace(key.namespace), *evicting)
-    return decide(Case(key, asked, held, rules, quotas, has, {key_of(one): one for one in grounds}, context.settings))
+    case = Case(key, asked, held, rules, quotas, has, context.settings)
+    return decide(case, await _grounds(context, case))
 
 
-def decide(case: Case) -> Admission:
-    breaches = [(one, _breaches(case, one)) for one in case.held.running]
-    violations = [violation for _, found in breaches for violation in found]
-    default_tags = _default_tags(case)
+async def _grounds(context: RunContext, case: Case) -> dict[Key, Object]:
+    """Its namespace, and the policies that would evict it. One that has changed since it was applied is left out."""
+    evicting = {one.policy.key: one.policy for one in case.breaches() if one.policy.evicts}
+    policies = await context.objects(*map(named, evicting))
+    unchanged = [one for one in policies if policy_of(one) == evicting[key_of(one)]]
+    return {key_of(one): one for one in [*await context.objects(queries.namespace(case.key.namespace)), *unchanged]}
+
+
+def decide(case: Case, grounds: dict[Key, Object]) -> Admission:
+    breaches, default_tags = case.breaches(), _default_tags(case)
     wanted = [*case.asked, *uses.tags(default_tags or [])]
     is_new = bool(wanted) and not any(set(wanted) <= set(one.grant.uses) for one in case.held.running)
-    refusal = _refusal(case, wanted, is_in_breach=bool(violations)) if is_new else None
-    evicting = [violation for violation in violations if violation.policy.evicts]
-    grounds = [Key("Namespace", "", case.key.namespace), *(violation.policy.key for violation in evicting)]
+    refusal = _refusal(case, wanted, is_in_breach=bool(breaches)) if is_new else None
+    evicting = [breach for breach in breaches if breach.policy.key in grounds]
+    gives_or_takes = evicting or (is_new and not refusal)
     return Admission(
         _grant(case.asked, default_tags or list(case.settings.proxy_tags)),
         refusal,
-        breach=wording.breach(violations) if violations and not evicting else None,
+        breach=wording.breach(breaches) if breaches and not evicting else None,
         eviction=wording.eviction(evicting) if evicting else _unfinished_eviction(case, refusal),
         place=_place(case),
         retry=case.held.doubt is not None,
-        records=tuple(_records(case, breaches, refusal)),
-        grounds=tuple(_live_checks(case, grounds) if evicting or (is_new and not refusal) else ()),
+        records=tuple(_records(case, refusal)),
+        grounds=tuple(AssertUnchanged(key, obj) for key, obj in grounds.items() if gives_or_takes),
     )
 
 
@@ -92,15 +107,6 @@ def _default_tags(case: Case) -> list[str] | None:
     return case.held.default_tags or rules.default_tags
 
 
-def _breaches(case: Case, holding: Holding) -> list[Violation]:
-    is_counted = holding is case.held.proxy and holding.bearer is not None
-    return case.rules.violations(holding.uses) + (_over_quota(case) if is_counted else [])
-
-
-def _over_quota(case: Case) -> list[Violation]:
-    return [Violation(policy, uses.PROXY) for policy, places in case.quotas if not places.has_room_for(case.key)]
-
-
 def _refusal(case: Case, wanted: list[uses.Use], *, is_in_breach: bool) -> Problem | None:
     if case.rules.is_closed:
         return wording.closure(case.rules, case.key.namespace)
@@ -108,7 +114,7 @@ def _refusal(case: Case, wanted: list[uses.Use], *, is_in_breach: bool) -> Probl
     if case.held.doubt and (violations or uses.needs_default_tags(case.asked)):
         return case.held.doubt.prefixed("cannot tell which tags it has: ").with_reason(wording.REFUSED)
     if not violations and uses.PROXY in wanted and not case.held.proxy:
-        violations = _over_quota(case)
+        violations = case.over_quota()
     return wording.refusal(violations, case.asked, is_in_breach=is_in_breach) if violations else None
 
 
@@ -127,25 +133,22 @@ def _place(case: Case) -> Place:
     return Place.OVERBOOKED if any(places.is_overbooked for _, places in case.quotas) else Place.SURE
 
 
-def _live_checks(case: Case, keys: list[Key]) -> list[AssertUnchanged]:
-    return [AssertUnchanged(key, case.grounds.get(key)) for key in dict.fromkeys(keys)]
-
-
-def _records(case: Case, breaches: list[tuple[Holding, list[Violation]]], refusal: Problem | None) -> Iterator[Step]:
+def _records(case: Case, refusal: Problem | None) -> Iterator[Step]:
     held = case.held
-    if held.reservation and (refusal or _over_quota(case)):
+    if held.reservation and (refusal or case.over_quota()):
         yield Delete(held.reservation, if_unchanged=True)
     if held.proxy and held.proxy.lacks_record and held.proxy.bearer and not held.doubt:
         # Its class is taken on trust only this once.
         yield _annotate(held.proxy.bearer, well_known.GRANTED, to_json(held.proxy.grant))
-    names = {key_of(one.bearer): {each.policy.name for each in found} for one, found in breaches if one.bearer}
+    bearers = [(key_of(one.bearer), case.breaches_by(one)) for one in held.running if one.bearer]
+    names = {bearer: {breach.policy.name for breach in breaches} for bearer, breaches in bearers}
     yield from _marks(case.children, names)
 
 
 def _marks(children: list[Object], policies: dict[Key, set[str]]) -> Iterator[Step]:
     """A policy counts its breaches by these, and so never has to read its tenants' objects."""
     for child in children:
-        names = policies.get(key_of(child)) if policies else None
+        names = policies.get(key_of(child))
         mark = to_json(sorted(names)) if names else None
         if annotations_of(child).get(well_known.BREACH) != mark:
             yield _annotate(child, well_known.BREACH, mark)
