@@ -1,4 +1,4 @@
-# Two teams with a tag and names of their own, and nothing for any other namespace. See docs/tenants.md.
+# Two teams with a tag and names of their own. See docs/tenants.md.
 apiVersion: v1
 kind: Namespace
 metadata: {name: payments, labels: {team: payments}}
@@ -32,12 +32,3 @@ spec:
   proxyGroups: [doors]
   egressTargets: []
   maxProxies: 3
----
-apiVersion: policy.fantail/v1alpha1
-kind: TenantPolicy
-metadata: {name: everyone-else}
-spec:
-  namespaceSelector:
-    matchExpressions: [{key: team, operator: NotIn, values: [payments, web]}]
-  proxyGroups: []
-  maxProxies: 0

@@ -1,5 +1,6 @@
 """Queries that the watcher works out from others, once for all who ask. They wake nobody until the answer changes."""
 
+import functools
 from typing import Protocol, TypeVar
 
 import msgspec
@@ -11,7 +12,10 @@ from fantail_kinds.configure import MOST_ENDPOINTS
 from fantail_kinds.resources import tenantpolicy
 from fantail_kinds.resources.tenantpolicy import Policy
 from fantail_kinds.tenancy import Rules
+from fantail_kinds.uses import ProxyAsker
 from fantail_kinds.views import Node
+
+MOST_JUDGED = 50  # Of the objects that wait for a place in a quota.
 
 _Result = TypeVar("_Result")
 
@@ -136,17 +140,28 @@ class Quota(msgspec.Struct, frozen=True, tag=True):
         return Query(to_json(self), Places)
 
     def answer(self, find: Find) -> list[Places]:
-        askers = sorted(find(queries.proxy_askers(self.namespace)), key=lambda one: (one.created, one.owner))
-        ages = {asker.owner: place for place, asker in enumerate(askers)}
         holders = find(queries.proxy_holders(self.namespace))
-        holders.sort(key=lambda one: (one.is_reservation, ages.get(one.owner, len(ages)), one.owner))
-        queue = dict.fromkeys(holder.owner for holder in holders)
-        is_overbooked = len(queue) > self.most
+        holding = {holder.owner for holder in holders}
+        if len(holding) == self.most:  # Then those that wait cost nothing, however many they are.
+            return [Places(sorted(holding))]
+        askers = find(queries.proxy_askers(self.namespace))
+        waiting = [asker for asker in askers if asker.uses and asker.owner not in holding]
+        if len(holding) + len(waiting) <= self.most:
+            return [Places()]
+        created = {asker.owner: asker.created for asker in askers}
+        holders.sort(key=lambda one: (one.is_reservation, one.owner not in created, created.get(one.owner), one.owner))
+        queue = list(dict.fromkeys(holder.owner for holder in holders))
+        if len(holding) < self.most:
+            queue += self._allowed(find, sorted(waiting, key=lambda asker: (asker.created, asker.owner)))
+        if len(queue) <= self.most:
+            return [Places()]
+        return [Places(sorted(queue[: self.most]), is_overbooked=len(holding) > self.most)]
+
+    def _allowed(self, find: Find, waiting: list[ProxyAsker]) -> list[Key]:
+        """The watcher does this at each of a tenant's edits, so younger ones count as allowed until they move up."""
         rules = _rules(find, PoliciesInForce().answer(find), self.namespace)
-        for asker in askers:
-            if len(queue) <= self.most and asker.owner not in queue and asker.uses and rules.admits(asker.uses):
-                queue[asker.owner] = None
-        return [Places(sorted(list(queue)[: self.most]), is_overbooked) if len(queue) > self.most else Places()]
+        judged = [asker for asker in waiting[:MOST_JUDGED] if rules.admits(asker.uses or [])]
+        return [asker.owner for asker in [*judged, *waiting[MOST_JUDGED:]]]
 
 
 Summary = NodeShortlist | TakenPorts | OldestAsker | TwoAskers | PoliciesInForce | Quota
@@ -164,6 +179,7 @@ def summary_of(term: str) -> Summary:
 
 
 def _rules(find: Find, policies: list[Policy], namespace: str) -> Rules:
+    @functools.cache
     def labels(name: str) -> dict[str, str] | None:
         return next((labels_of(found.obj) for found in find(queries.namespace(name))), None)
 

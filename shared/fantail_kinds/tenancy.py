@@ -1,7 +1,9 @@
 """What the TenantPolicies allow one namespace. Members, their groups and the watcher's summaries all ask here."""
 
+import functools
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -23,7 +25,8 @@ class Violation(NamedTuple):
 
 class Rules:
     def __init__(self, policies: list[Policy], namespace: str, labels_of: LabelsOf) -> None:
-        self._policies, self._namespace, self._labels_of = policies, namespace, labels_of
+        self._namespace, self._labels_of = namespace, labels_of
+        self._reserving = [policy for policy in policies if policy.spec.reserved_hostnames]
         self.is_undecided = bool(policies) and labels_of(namespace) is None
         covering = [policy for policy in policies if self._covers(policy, namespace)]
         self.faulty = [policy for policy in covering if policy.fault]
@@ -56,7 +59,8 @@ class Rules:
         ]
         for use in used if not self.is_undecided else ():
             if use.what is What.HOSTNAME:
-                found += [Violation(one, use, True) for one in self._policies if self._reserves(one, use.value)]
+                keepers = (policy for policy in self._reserving if self._reserves(policy, use.value))
+                found += [Violation(policy, use, is_reserved=True) for policy in keepers]
         return found
 
     def _covers(self, policy: Policy, namespace: str) -> bool:
@@ -66,6 +70,8 @@ class Rules:
     def _reserves(self, policy: Policy, hostname: str) -> bool:
         """Whether it keeps a name for others."""
         patterns = policy.spec.reserved_hostnames
+        if not _for_any_namespace(*patterns).match(hostname):
+            return False
         if self._covers(policy, self._namespace) and _matches_any(patterns, hostname, self._namespace):
             return False
         is_for_all = any(NAMESPACE not in pattern and _matches(pattern, hostname) for pattern in patterns)
@@ -74,7 +80,7 @@ class Rules:
 
 def namespaces_to_read(policies: list[Policy], namespace: str, used: Iterable[Use]) -> set[str]:
     """All whose labels the rules may want, to judge these uses."""
-    patterns = [pattern for policy in policies for pattern in policy.spec.reserved_hostnames]
+    patterns = [pattern for policy in policies for pattern in policy.spec.reserved_hostnames if NAMESPACE in pattern]
     others = (one for hostname in uses.values(used, What.HOSTNAME) for one in _namespaces_in(patterns, hostname))
     return {namespace, *others} if policies else set()
 
@@ -114,12 +120,21 @@ def _matches(pattern: str, name: str) -> bool:
     return fnmatchcase(name, pattern.lower())
 
 
+@functools.lru_cache(4096)
+def _for_any_namespace(*patterns: str) -> re.Pattern[str]:
+    """Every name is held to every policy's reservations, and one match rules out nearly all."""
+    return re.compile("|".join(translate(pattern.replace(NAMESPACE, "*").lower()) for pattern in patterns))
+
+
 def _namespaces_in(patterns: list[str], hostname: str) -> Iterator[str]:
     """The texts that `{namespace}` would have to stand for. Trying these spares reading every namespace."""
     if not validation.is_dns_label(hostname):  # It gets nothing anyway, and may be very long.
         return
-    for head, found, tail in (pattern.partition(NAMESPACE) for pattern in patterns):
-        starts = [start for start in range(len(hostname)) if found and _matches(head, hostname[:start])]
+    for pattern in patterns:
+        if NAMESPACE not in pattern or not _for_any_namespace(pattern).match(hostname):
+            continue
+        head, _, tail = pattern.partition(NAMESPACE)
+        starts = [start for start in range(len(hostname)) if _matches(head, hostname[:start])]
         for start in starts:
             for end in range(start + 1, len(hostname) + 1):
                 if _matches_any([tail], hostname[end:], hostname[start:end]):

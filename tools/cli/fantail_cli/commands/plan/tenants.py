@@ -1,10 +1,12 @@
 """Finds what the planners need to hold a manifest to the TenantPolicies: those, Namespaces, and rivals for a quota."""
 
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
 
 from fantail.objects import Key, Object, labels_of
 from fantail.plan import Plan
+from fantail.problems import first_few
 from fantail.settings import ProxySettings
 from fantail_cli.commands.plan import fields
 from fantail_cli.commands.plan.clusters import Clusters
@@ -15,6 +17,7 @@ from fantail_kinds.registry import RESOURCES, manifest
 from fantail_kinds.resources import tenantpolicy
 from fantail_kinds.resources.tenantpolicy import Policy
 
+MOST_NAMED = 5
 NAME_LABEL = "kubernetes.io/metadata.name"  # The API server gives it to every namespace.
 
 
@@ -32,7 +35,7 @@ class Tenants:
         known = (one for one in clusters.of_kind(tenantpolicy.KIND) if one.knows(("spec",), fields.NAME))
         self._policies = {one: tenantpolicy.policy_of(one.obj) for one in known if one.obj}
         self._in_quota: defaultdict[str, list[Manifest]] = defaultdict(list)
-        self._warned: set[tuple[Manifest, str]] = set()
+        self._warned: set[tuple[Path, str]] = set()
 
     def of(self, subject: Manifest) -> Tenancy:
         found, uses_of, namespace = Tenancy([], [], []), RESOURCES[subject.key.kind].uses, subject.key.namespace
@@ -55,7 +58,7 @@ class Tenants:
             self._in_quota[subject.key.namespace].append(subject)
 
     def _policies_for(self, subject: Manifest, found: Tenancy) -> list[Policy]:
-        namespace, applied = subject.key.namespace, []
+        namespace, applied, undecided = subject.key.namespace, [], []
         has_labels = self._labels(subject, namespace) is not None
         for one, policy in self._policies.items():
             if self._clusters.resolve(subject, one.key) is not one:
@@ -63,10 +66,13 @@ class Tenants:
             if has_labels or policy.spec.namespace_selector.keys <= {NAME_LABEL}:
                 found.manifests.append(one)
                 applied.append(policy)
-            elif (one, namespace) not in self._warned:
-                self._warned.add((one, namespace))
-                message = f"{one.key} is not applied, since no manifest gives the labels of Namespace {namespace}"
-                found.faults.append(Fault(fields.NAMESPACE, message, is_error=False))
+            else:
+                undecided.append(one.key.name)
+        if undecided and (subject.root, namespace) not in self._warned:
+            self._warned.add((subject.root, namespace))
+            cause = f"no manifest gives the labels of Namespace {namespace}"
+            message = f"{cause}, so these TenantPolicies are not applied: {first_few(undecided, MOST_NAMED)}"
+            found.faults.append(Fault(fields.NAMESPACE, message, is_error=False))
         return applied
 
     def _labels(self, subject: Manifest, namespace: str) -> dict[str, str] | None:
