@@ -6,9 +6,17 @@ import anyio
 import pytest
 
 from cli.shell import against, as_json, checks
+from fantail.kube import client
+from fantail.settings import ProxySettings
+from fantail_kinds import queries
+from fantail_kinds.registry import RESOURCES
+from fantail_kinds.summaries import POLICIES_IN_FORCE
+from fantail_kinds.watching import ListWatch
 from fantail_sandbox.manifests import backend, balancer
 from fantail_sandbox.objects import labels
 from fantail_sandbox.waiting import PATIENCE
+from fantail_watcher.cache import Cache
+from fantail_watcher.reflector import Reflector
 from tenants.cases import CASES, SURROUNDINGS, namespace, policy
 
 TEAMS = {f"team{number}": case for number, case in enumerate(CASES)}
@@ -130,6 +138,24 @@ async def test_without_the_crd_nothing_changes(world):
     await world.until("it is served", lambda: world.address("Service", "shop/till"))
     assert not world.explanations("ConfigMap", "tailscale/fantail-identity")
     assert (await checks(world))["CRDs"].startswith("ok")
+
+
+@pytest.mark.journeys
+@pytest.mark.parametrize("is_served", [True, False])
+async def test_without_the_right_to_list_policies_only_their_crd_closes_the_cluster(bare_world, is_served):
+    world, cache = bare_world, Cache()
+    await world.set_served("TenantPolicy", is_served)
+    kubeconfig = world.control_plane.kubeconfig("nobody", await world.cluster.token("tailscale/proxies"))
+    async with client.connect(RESOURCES, path=str(kubeconfig)) as kube, anyio.create_task_group() as tasks:
+        source = ListWatch("TenantPolicy", "", "", "", is_optional=True)
+        tasks.start_soon(Reflector(kube, source, ProxySettings(), cache.put).run)
+
+        def has_the_answer():
+            return [off.is_unserved for off in cache.find(queries.kind_off("TenantPolicy"))] == [not is_served]
+
+        await world.until("it knows whether the kind exists", has_the_answer)
+        tasks.cancel_scope.cancel()
+    assert [bool(policy.fault) for policy in cache.find(POLICIES_IN_FORCE)] == [True] * is_served
 
 
 @pytest.mark.journeys
