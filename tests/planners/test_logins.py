@@ -2,6 +2,7 @@
 
 import pytest
 
+from fantail import proxy_secrets
 from fantail.objects import key_of
 from fantail_sandbox.manifests import resource
 from fantail_sandbox.objects import decoded, encoded
@@ -60,6 +61,18 @@ async def test_a_device_that_is_gone_is_replaced(memory):
     await fail_login(memory)
     await memory.settle()
     assert (memory.device_names(), is_marked(memory)) == (["office-connector"], False)
+
+
+async def test_joining_again_is_a_mere_wait_until_the_new_key_is_refused_too(memory):
+    """`fantail reconcile` stops at anything more."""
+    memory.tailnet.devices.clear()
+    await fail_login(memory)
+    assert (await memory.problem("Connector", "office")).is_wait
+    await memory.run(OFFICE)
+    assert (await memory.problem("Connector", "office")).is_wait
+    refused = proxy_secrets.auth_key(decoded(only(memory, "Secret")))
+    await memory.server.patch(key_of(only(memory, "Secret")), encoded({"reissue_authkey": refused}))
+    assert not (await memory.problem("Connector", "office")).is_wait
 
 
 @pytest.mark.parametrize("can_mint", [True, False])

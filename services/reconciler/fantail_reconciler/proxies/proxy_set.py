@@ -167,11 +167,21 @@ class ProxySet:
             message = f"{pod} could not log in, though its device is valid, and is restarted to try again"
             fix = f"see its log; to have it join as a new device, delete device {replica.node_id} in the tailnet"
             return warning(message, reason=POD_FAILING, fix=fix)
+        if self._is_rejoining(replica):
+            return waiting(f"{pod} has lost its device, and joins again with a new auth key")
         if replica.asks_for_key:
             return warning(f"{pod} cannot log in with its auth key, and is being given a new one", reason=POD_FAILING)
         if replica.node_id and not replica.fqdn and replica.is_alive:
             return waiting(f"{pod} has logged in but forwards nothing yet; if that lasts, check that its target exists")
         return waiting(f"waiting for {pod} to start and join the tailnet")
+
+    def _is_rejoining(self, replica: Replica) -> bool:
+        """That mends itself. It is a fault only once a new key has been refused too."""
+        if not (replica.asks_for_key and replica.node_id):
+            return False
+        if replica.key_digest:
+            return not replica.awaits_key and replica.key_record.reissues == 1
+        return self.failed_logins.get(replica.node_id, Lookup()).error is None
 
     def _lasting_record_queries(self) -> list[Query[StoredRecord]]:
         owner = self.children.owner
