@@ -52,6 +52,7 @@ async def test_a_refused_object_gets_nothing_until_the_policy_goes(case):
     assert await memory.problem(case.kind, "shop/app") is None
 
 
+@pytest.mark.faults
 @pytest.mark.parametrize("enforcement", ["Keep", "Evict"])
 @pytest.mark.parametrize("case", [case for case in CASES if case.allowed is not None], ids=str)
 async def test_what_is_allowed_is_served_and_a_forbidden_edit_changes_nothing(case, enforcement):
@@ -89,6 +90,7 @@ async def test_what_runs_is_kept_and_says_so_or_is_evicted(case):
     assert not memory.stored(case.kind, "shop/app")["metadata"].get("finalizers")
 
 
+@pytest.mark.faults
 @pytest.mark.parametrize("shelter", ["fantail/suspend", "proxy-group", "tags", "no finalizer"])
 @each_case
 async def test_a_tenant_has_no_shelter_from_eviction(case, shelter):
