@@ -58,7 +58,7 @@ spec:
 
 
 def later_definitions():
-    found = {one["spec"]["names"]["kind"]: one for one in definitions()}
+    found = {one["spec"]["names"]["kind"]: one for one in definitions() if one["spec"]["group"] == "tailscale.com"}
     spec = found["ProxyClass"]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
     spec["properties"]["statefulSet"]["properties"]["pod"]["properties"]["hostUsers"] = {"type": "boolean"}
     gadgets = copy.deepcopy(found["ProxyGroupPolicy"]) | {"metadata": {"name": "gadgets.tailscale.com"}}
@@ -67,6 +67,9 @@ def later_definitions():
 
 
 async def install_later_release(site, folder):
+    own = ("CustomResourceDefinition", "tenantpolicies.policy.fantail")  # No official cluster has it.
+    await site.world.delete(*own)
+    await site.world.until("Fantail's own CRD has gone", lambda: not site.world.get(*own))
     (folder / "templates").mkdir()
     (folder / "Chart.yaml").write_text("{apiVersion: v2, name: tailscale-operator, version: 1.106.0}")
     (folder / "templates/operator.yaml").write_text(OPERATOR)
