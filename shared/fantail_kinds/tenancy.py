@@ -80,7 +80,7 @@ class Rules:
 
 def namespaces_to_read(policies: list[Policy], namespace: str, used: Iterable[Use]) -> set[str]:
     """All whose labels the rules may want, to judge these uses."""
-    patterns = [pattern for policy in policies for pattern in policy.spec.reserved_hostnames if NAMESPACE in pattern]
+    patterns = [pattern for policy in policies for pattern in policy.spec.reserved_hostnames]
     others = (one for hostname in uses.values(used, What.HOSTNAME) for one in _namespaces_in(patterns, hostname))
     return {namespace, *others} if policies else set()
 

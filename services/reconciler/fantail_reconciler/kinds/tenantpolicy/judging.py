@@ -4,7 +4,8 @@ It gets what they allow. It also keeps what it has, for as long as it asks for n
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from fantail import well_known
 from fantail.index import named
@@ -25,7 +26,8 @@ from fantail_reconciler.kinds.tenantpolicy import holdings, wording
 from fantail_reconciler.kinds.tenantpolicy.holdings import Holding, Holdings
 
 
-class Case(NamedTuple):
+@dataclass(frozen=True)
+class Case:
     key: Key
     asked: Asked
     held: Holdings
@@ -34,10 +36,14 @@ class Case(NamedTuple):
     children: list[Object]  # With its claims.
     settings: ProxySettings
 
-    def breaches(self) -> list[Violation]:
-        return [breach for holding in self.held.running for breach in self.breaches_by(holding)]
+    @cached_property
+    def breaches_by_holding(self) -> list[tuple[Holding, list[Violation]]]:
+        return [(holding, self._breaches_by(holding)) for holding in self.held.running]
 
-    def breaches_by(self, holding: Holding) -> list[Violation]:
+    def breaches(self) -> list[Violation]:
+        return [breach for _, breaches in self.breaches_by_holding for breach in breaches]
+
+    def _breaches_by(self, holding: Holding) -> list[Violation]:
         is_counted = holding is self.held.proxy and holding.bearer is not None
         return self.rules.violations(holding.uses) + (self.over_quota() if is_counted else [])
 
@@ -140,7 +146,7 @@ def _records(case: Case, refusal: Problem | None) -> Iterator[Step]:
     if held.proxy and held.proxy.lacks_record and held.proxy.bearer and not held.doubt:
         # Its class is taken on trust only this once.
         yield _annotate(held.proxy.bearer, well_known.GRANTED, to_json(held.proxy.grant))
-    bearers = [(key_of(one.bearer), case.breaches_by(one)) for one in held.running if one.bearer]
+    bearers = [(key_of(one.bearer), breaches) for one, breaches in case.breaches_by_holding if one.bearer]
     names = {bearer: {breach.policy.name for breach in breaches} for bearer, breaches in bearers}
     yield from _marks(case.children, names)
 
