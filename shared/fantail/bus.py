@@ -174,6 +174,13 @@ async def connect(settings: Settings, user: str) -> AsyncIterator[Bus]:
             await client.close()
 
 
+class _Client(Client):
+    async def _process_op_err(self, e: Exception) -> None:
+        """The library would flush to the broken socket, fail again, and so never end its subscriptions' tasks."""
+        self._pending, self._pending_data_size = [], 0
+        await super()._process_op_err(e)
+
+
 async def _dial(settings: Settings, user: str) -> Client:
     causes: list[str] = []
 
@@ -182,7 +189,7 @@ async def _dial(settings: Settings, user: str) -> Client:
         if client.is_connected:
             log.warning("NATS reported an error", cause=causes[-1])
 
-    client = Client()
+    client = _Client()
     try:
         with anyio.fail_after(3):
             await client.connect(
