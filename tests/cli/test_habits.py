@@ -54,6 +54,7 @@ def test_plan_of_files_gives_data_too(tmp_path):
     assert yaml.safe_load(fantail("plan", "-f", tmp_path / "shop.yaml", "-o", "yaml").stdout) == data
 
 
+@pytest.mark.journeys
 async def test_objects_are_named_and_chosen_as_with_kubectl(world):
     await world.apply(DOORS, backend(), ingress(proxy_group="doors"), balancer("till"), balancer("odd", tags="bad"))
     await world.edit("Service", "shop/till", {"metadata": {"labels": {"team": "pay"}}})
@@ -88,6 +89,7 @@ async def test_objects_are_named_and_chosen_as_with_kubectl(world):
     assert "did you mean service/till -n shop?" in (await against(world, "why", "till")).stderr
 
 
+@pytest.mark.journeys
 async def test_kubectl_runs_it_as_a_plugin_and_both_it_and_bash_complete_names(world):
     await world.apply(balancer("till"))
     kubeconfig = str(world.control_plane.kubeconfig("admin"))

@@ -7,6 +7,8 @@ from fantail_sandbox.manifests import DOORS, EXITS, balancer, resource
 from fantail_sandbox.objects import parent, ref
 from fantail_sandbox.tailnet_api import FOREIGN_TAG
 
+pytestmark = pytest.mark.journeys
+
 SHOP = ("-n", "shop")
 
 
@@ -98,7 +100,6 @@ def image(name):
     return {"spec": {"statefulSet": {"pod": {"tailscaleContainer": {"image": name}}}}}
 
 
-@pytest.mark.journeys
 async def test_plan_counts_restarts_that_take_turns_and_a_stopped_rollout_shows_everywhere(world):
     await world.operator.restart(FANTAIL_ROLLOUT_BATCH="2")
     names = ["a", "b", "c", "d", "e"]

@@ -5,6 +5,8 @@ import pytest
 
 from fantail_sandbox.manifests import balancer
 
+pytestmark = pytest.mark.faults
+
 NEW = {"PROXY_FIREWALL_MODE": "nftables"}
 
 
