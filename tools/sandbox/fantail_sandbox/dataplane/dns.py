@@ -35,7 +35,7 @@ def answer(query: bytes, resolve: Callable[[str], list[str]]) -> bytes:
 
 
 async def ask(host: Host, server: str, name: str) -> list[str]:
-    """The addresses that a server gives; none if it is silent for a second."""
+    """The addresses that a server gives; none if it is unreachable, or silent for a second."""
     if not (reply := await _exchange(host, server, name)):
         return []
     offset, addresses = _HEADER.size + len(_question(name)), []
@@ -58,7 +58,11 @@ def _question(name: str) -> bytes:
 
 async def _exchange(host: Host, server: str, name: str) -> bytes:
     with host.socket(socket.SOCK_DGRAM) as client, anyio.move_on_after(1):
-        client.sendto(_HEADER.pack(1, _RECURSE, 1, 0, 0, 0) + _question(name), (server, 53))
+        try:
+            client.sendto(_HEADER.pack(1, _RECURSE, 1, 0, 0, 0) + _question(name), (server, 53))
+        except PermissionError:
+            # kube-proxy rejects a Service's packets until it has seen an endpoint.
+            return b""
         await anyio.wait_readable(client)
         return client.recv(4096)
     return b""
