@@ -22,6 +22,6 @@ def built(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Project]:
 def project(built: Project) -> Iterator[Project]:
     """Nothing runs yet. However the test ends, `down` must leave nothing."""
     yield built
-    print(built.compose("--profile=monitoring", "logs", "--no-color", "--tail=25").stdout)
+    print(built.compose("--profile=*", "logs", "--no-color", "--tail=25").stdout)
     built.down()
     assert built.leftovers() == []

@@ -5,15 +5,9 @@ import json
 import pytest
 
 from fantail_sandbox.gateways import programs
+from fantail_sandbox.gateways.world import GATEWAY_CLASS
 
 pytestmark = pytest.mark.compose
-
-GATEWAY_CLASS = """---
-apiVersion: gateway.networking.k8s.io/v1
-kind: GatewayClass
-metadata: {name: tailscale}
-spec: {controllerName: fantail/gateway}
-"""
 
 
 def test_the_gateway_service_runs_only_with_its_profile_and_a_route_is_accepted(project):
@@ -25,7 +19,7 @@ def test_the_gateway_service_runs_only_with_its_profile_and_a_route_is_accepted(
     project.up("--scale=gateway=2", shell={"COMPOSE_PROFILES": "gateway", "FANTAIL_GATEWAY": "true"})
     assert len(project.containers("gateway")) == 2
 
-    project.kubectl("apply", "--filename=-", stdin=GATEWAY_CLASS)
+    project.kubectl("apply", "--filename=-", stdin=json.dumps(GATEWAY_CLASS))
     project.kubectl("apply", f"--filename={project.folder}/examples/gateway/gateway.yaml")
 
     def route_conditions():
